@@ -1,0 +1,70 @@
+"""The pretrained vision transformer's weights, in the form that both back ends run."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+Weights = dict[str, NDArray[np.generic]]
+
+LINEAR_LAYERS = ("attn.qkv", "attn.proj", "mlp.fc1", "mlp.fc2")
+# Seven bits, because CPUs without VNNI add pairs of products in 16 bits and would overflow with eight.
+WEIGHT_LIMIT = 63
+
+
+@dataclass(frozen=True)
+class Backbone:
+    """A DINOv2-style encoder, pinned together with its preprocessing."""
+
+    repo: str = "timm/vit_small_patch14_dinov2.lvd142m"
+    input_size: int = 224
+    patch_size: int = 14
+    width: int = 384
+    heads: int = 6
+    blocks: int = 12
+    mean: tuple[float, ...] = (0.485, 0.456, 0.406)
+    std: tuple[float, ...] = (0.229, 0.224, 0.225)
+
+    @property
+    def patches_a_side(self) -> int:
+        return self.input_size // self.patch_size
+
+
+def adapt(backbone: Backbone, published: Weights) -> Weights:
+    """Float weights for raw 0-255 pixels at our input size, with each matrix as (inputs, outputs)."""
+    source = {name: array.astype(np.float32, copy=False) for name, array in published.items()}
+    mean, std = (255 * np.array(values, np.float32) for values in (backbone.mean, backbone.std))
+    kernel = source["patch_embed.proj.weight"].transpose(2, 3, 1, 0) / std[:, None]
+    offset = source["patch_embed.proj.bias"] - (kernel * mean[:, None]).sum((0, 1, 2))
+    positions = source["pos_embed"][0]
+    weights: Weights = {
+        "patch.weight": kernel.reshape(-1, backbone.width),
+        "patch.bias": _resampled(positions[1:], backbone.patches_a_side) + offset,
+        "class_token": source["cls_token"] + positions[0],
+    }
+    for block in (f"blocks.{index}" for index in range(backbone.blocks)):
+        gains = {"attn.proj": source[f"{block}.ls1.gamma"], "mlp.fc2": source[f"{block}.ls2.gamma"]}
+        for layer in (*LINEAR_LAYERS, "norm1", "norm2"):
+            for name in (f"{block}.{layer}.weight", f"{block}.{layer}.bias"):
+                weights[name] = source[name].T * gains.get(layer, 1)
+    return {name: np.ascontiguousarray(array) for name, array in weights.items()}
+
+
+def quantise(weights: Weights) -> Weights:
+    """The blocks' matrices as int8, each with one scale an output."""
+    quantised = dict(weights)
+    for name, array in weights.items():
+        if name.removesuffix(".weight").endswith(LINEAR_LAYERS):
+            matrix = array.astype(np.float32, copy=False)
+            scale = np.maximum(np.abs(matrix).max(0), np.float32(1e-12)) / WEIGHT_LIMIT
+            quantised[name] = np.round(matrix / scale).astype(np.int8)
+            quantised[name.replace(".weight", ".scale")] = scale
+    return quantised
+
+
+def _resampled(positions: NDArray[np.float32], side: int) -> NDArray[np.float32]:
+    published_side = round(len(positions) ** 0.5)
+    planes = positions.T.reshape(-1, published_side, published_side)
+    resized = [Image.fromarray(plane).resize((side, side), Image.Resampling.BICUBIC) for plane in planes]
+    return np.stack([np.asarray(plane).ravel() for plane in resized], axis=1)

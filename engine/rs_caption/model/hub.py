@@ -1,0 +1,86 @@
+"""Other people's weights: fetched once from Hugging Face, or taken from a folder that the user fills."""
+
+import hashlib
+import logging
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from rs_caption.cache import cache_folder
+from rs_caption.errors import ModelError
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Pretrained:
+    repo: str
+    revision: str
+    filename: str
+    sha256: str
+    local_name: str
+
+    @property
+    def url(self) -> str:
+        return f"https://huggingface.co/{self.repo}/resolve/{self.revision}/{self.filename}"
+
+    @property
+    def path(self) -> Path:
+        """Where the file is kept, whether or not it is there yet."""
+        return Path(os.environ.get("RS_CAPTION_MODELS") or cache_folder("models")) / self.local_name
+
+
+DINOV2_SMALL = Pretrained(
+    "timm/vit_small_patch14_dinov2.lvd142m",
+    "4610ca143709d58a633b6397a74412c2c3842454",
+    "model.safetensors",
+    "04d27f3400d059fc0cfd7d17dd1909a75bf3ea8fb3eeb48b97cb99e57ee20081",
+    "dinov2-small.safetensors",
+)
+_MINILM = ("Xenova/all-MiniLM-L6-v2", "751bff37182d3f1213fa05d7196b954e230abad9")
+SENTENCE_ENCODER = Pretrained(
+    *_MINILM,
+    "onnx/model_quantized.onnx",
+    "afdb6f1a0e45b715d0bb9b11772f032c399babd23bfc31fed1c170afc848bdb1",
+    "minilm.onnx",
+)
+SENTENCE_TOKENIZER = Pretrained(
+    *_MINILM,
+    "tokenizer.json",
+    "da0e79933b9ed51798a3ae27893d3c5fa4a201126cef75586296df9b4d2c62a0",
+    "minilm-tokenizer.json",
+)
+PRETRAINED = (DINOV2_SMALL, SENTENCE_ENCODER, SENTENCE_TOKENIZER)
+
+
+def fetch(file: Pretrained) -> Path:
+    """The file on this machine, checked against its SHA-256."""
+    if not file.path.is_file():
+        _download(file)
+    if not is_intact(file):
+        raise ModelError(f"{file.path} is damaged. Delete it and run again, or replace it with {file.url}")
+    return file.path
+
+
+def is_intact(file: Pretrained) -> bool:
+    with file.path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest() == file.sha256
+
+
+def _download(file: Pretrained) -> None:
+    from filelock import FileLock
+    from huggingface_hub import hf_hub_download
+
+    log.info("Downloading %s from %s, once.", file.filename, file.repo)
+    staging = file.path.parent / ".downloads" / file.local_name
+    try:
+        staging.mkdir(parents=True, exist_ok=True)
+        with FileLock(staging / "lock"):
+            if not file.path.is_file():  # another process may have fetched it while we waited
+                fetched = hf_hub_download(file.repo, file.filename, revision=file.revision, local_dir=staging)
+                Path(fetched).replace(file.path)
+    except Exception as error:  # the hub's client passes on whatever its HTTP library raises
+        raise ModelError(
+            f"Could not download a model file ({type(error).__name__}). On a machine with a network, get "
+            f"{file.url} and put it in the folder {file.path.parent} under the name {file.local_name}"
+        ) from error

@@ -1,0 +1,38 @@
+"""Seen from above, nothing has an upright, so a chip is turned to a standard pose before it is encoded.
+
+All eight turns and mirrors of a chip have the same pose, and so the same caption.
+"""
+
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Scalar = TypeVar("Scalar", bound=np.generic)
+
+
+@dataclass(frozen=True)
+class Pose:
+    row_step: int
+    column_step: int
+    transposed: bool
+
+    def apply(self, image: NDArray[Scalar]) -> NDArray[Scalar]:
+        flipped = image[:: self.row_step, :: self.column_step]
+        return flipped.swapaxes(0, 1) if self.transposed else flipped
+
+    def undo(self, image: NDArray[Scalar]) -> NDArray[Scalar]:
+        return (image.swapaxes(0, 1) if self.transposed else image)[:: self.row_step, :: self.column_step]
+
+
+def standard_pose(chip: NDArray[np.uint8]) -> Pose:
+    """The pose that puts the chip's centre of brightness in one fixed eighth of the square."""
+    green = chip[..., 1]
+    down, across = (_moment(green.sum(axis, dtype=np.int64)) for axis in (1, 0))
+    return Pose(-1 if down < 0 else 1, -1 if across < 0 else 1, abs(across) > abs(down))
+
+
+def _moment(profile: NDArray[np.int64]) -> int:
+    # In integers, so that a mirror gives exactly the opposite value.
+    return int(profile @ np.arange(1 - len(profile), len(profile), 2))

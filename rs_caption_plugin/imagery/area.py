@@ -1,0 +1,52 @@
+"""Shapes between the map's coordinates and the engine's, which are longitude and latitude."""
+
+from __future__ import annotations
+
+from qgis.core import (
+    QgsCoordinateReferenceSystem,
+    QgsCoordinateTransform,
+    QgsCsException,
+    QgsGeometry,
+    QgsProject,
+)
+
+from ..errors import PluginError
+from ..text import tr
+
+
+def degrees() -> QgsCoordinateReferenceSystem:
+    return QgsCoordinateReferenceSystem("EPSG:4326")
+
+
+def reproject(
+    shape: QgsGeometry, source: QgsCoordinateReferenceSystem, target: QgsCoordinateReferenceSystem
+) -> QgsGeometry:
+    if source == target:
+        return QgsGeometry(shape)
+    moved = _with_short_edges(shape)
+    try:
+        moved.transform(QgsCoordinateTransform(source, target, QgsProject.instance()))
+    except QgsCsException as error:
+        raise PluginError(tr("The area reaches beyond the map's coordinate system. Zoom in.")) from error
+    return moved
+
+
+def describe_area(shape: QgsGeometry, crs: QgsCoordinateReferenceSystem) -> dict[str, str]:
+    """The engine reprojects it, since it can do so across the antimeridian and beyond the map's edge."""
+    if not crs.isValid():
+        raise PluginError(tr("The map has no coordinate system. Set one in the project's properties."))
+    flat = QgsGeometry(shape.constGet().segmentize())
+    flat.get().dropZValue()
+    flat.get().dropMValue()
+    return {"wkt": flat.asWkt(), "crs": crs_text(crs)}
+
+
+def crs_text(crs: QgsCoordinateReferenceSystem) -> str:
+    return crs.toWkt(QgsCoordinateReferenceSystem.WktVariant.WKT_PREFERRED_GDAL)
+
+
+def _with_short_edges(shape: QgsGeometry) -> QgsGeometry:
+    """A long straight edge is a curve in another coordinate system."""
+    box = shape.boundingBox()
+    longest = max(box.width(), box.height())
+    return shape.densifyByDistance(longest / 16) if longest else QgsGeometry(shape)

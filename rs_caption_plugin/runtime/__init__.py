@@ -1,0 +1,1 @@
+"""The engine's environment and its processes."""

@@ -1,0 +1,48 @@
+"""The environment variables that child processes get."""
+
+from __future__ import annotations
+
+import os
+from urllib.parse import quote, urlsplit
+
+from qgis.core import QgsNetworkAccessManager
+from qgis.PyQt.QtCore import QUrl
+from qgis.PyQt.QtNetwork import QNetworkProxy, QNetworkProxyFactory, QNetworkProxyQuery
+
+# These point at QGIS's own Python, PROJ and GDAL. Other GDAL_* variables hold the user's cloud settings.
+_QGIS_PREFIXES = ("PYTHON", "PROJ_")
+_QGIS_NAMES = {"GDAL_DATA", "GDAL_DRIVER_PATH", "GEOTIFF_CSV", "VIRTUAL_ENV", "__PYVENV_LAUNCHER__"}
+
+_PROXY_SCHEMES = {
+    QNetworkProxy.ProxyType.HttpProxy: "http",
+    QNetworkProxy.ProxyType.HttpCachingProxy: "http",
+    QNetworkProxy.ProxyType.Socks5Proxy: "socks5",
+}
+
+
+def child_environment() -> dict[str, str]:
+    kept = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.upper().startswith(_QGIS_PREFIXES) and name.upper() not in _QGIS_NAMES
+    }
+    return {**kept, **_proxy_variables(), "PYTHONUTF8": "1", "PYTHONNOUSERSITE": "1"}
+
+
+def _proxy_variables() -> dict[str, str]:
+    """The proxy of QGIS's network options, as uv, pip, GDAL and the model hub's client read it."""
+    network = QgsNetworkAccessManager.instance()
+    proxy = network.fallbackProxy()
+    if network.useSystemProxy():
+        proxy = QNetworkProxyFactory.systemProxyForQuery(QNetworkProxyQuery(QUrl("https://pypi.org")))[0]
+    if proxy.type() not in _PROXY_SCHEMES or not proxy.hostName():
+        return {}
+    login = f"{quote(proxy.user(), safe='')}:{quote(proxy.password(), safe='')}@" if proxy.user() else ""
+    url = f"{_PROXY_SCHEMES[proxy.type()]}://{login}{proxy.hostName()}:{proxy.port()}"
+    variables = {"HTTP_PROXY": url, "HTTPS_PROXY": url}
+    direct_hosts = [urlsplit(entry).hostname or entry for entry in network.noProxyList() if entry]
+    if direct_hosts:
+        variables["NO_PROXY"] = ",".join(direct_hosts)
+    if os.name != "nt":  # some programs read only the lower-case names; Windows has no case
+        variables.update({name.lower(): value for name, value in variables.items()})
+    return variables
