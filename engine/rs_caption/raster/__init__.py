@@ -1,0 +1,52 @@
+"""Any raster to a scene, a scene to tiles on the ground, and tiles to RGB chips.
+
+scene = open_scene("ortho.tif")
+for block in Grid(scene, Tiling(tile_size=224)).blocks():
+    chips = read_chips(scene, block.tiles)
+"""
+
+from .canvas import Chip
+from .chips import ChipReader, read_chips
+from .datasets import UnknownFormatError
+from .drawn import drawn_scene
+from .features import Features, assign_features, read_features, tile_around
+from .geometry import reproject
+from .grid import Grid
+from .locations import RASTER_SUFFIXES, public_name, scrub
+from .options import Reading, Tiling
+from .picture import Picture, read_picture
+from .scene import Drawing, Scene, open_mosaic, open_scene
+from .storage import Source
+from .tiles import Block, Tile
+from .vectors import Area, area_of, read_area
+
+__all__ = [
+    "RASTER_SUFFIXES",
+    "Area",
+    "Block",
+    "Chip",
+    "ChipReader",
+    "Drawing",
+    "Features",
+    "Grid",
+    "Picture",
+    "Reading",
+    "Scene",
+    "Source",
+    "Tile",
+    "Tiling",
+    "UnknownFormatError",
+    "area_of",
+    "assign_features",
+    "drawn_scene",
+    "open_mosaic",
+    "open_scene",
+    "public_name",
+    "read_area",
+    "read_chips",
+    "read_features",
+    "read_picture",
+    "reproject",
+    "scrub",
+    "tile_around",
+]

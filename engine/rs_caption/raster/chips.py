@@ -1,0 +1,120 @@
+"""Turns tiles into RGB chips. A chip depends on its tile alone, never on what is read with it."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+from PIL import Image
+from rasterio.io import DatasetReader
+
+from rs_caption.errors import InputError
+
+from .canvas import Canvas, Chip
+from .datasets import gdal_settings, open_dataset, readable
+from .geometry import Floats, move
+from .patches import Level, choose_level, read_patches
+from .placement import Transform
+from .resample import box_around, lattice, resample, shrinkage
+from .scene import Draw, Scene
+from .sheet import Sheet
+from .storage import Storage
+from .tiles import BLOCK_TILES, Tile
+
+_PIXELS_AT_ONCE = BLOCK_TILES * 224 * 224
+_OPEN_FILES = 8
+
+
+def read_chips(scene: Scene, tiles: Sequence[Tile]) -> list[Chip]:
+    """Tiles with no imagery are left out."""
+    with ChipReader() as reader:
+        return reader.read(scene, tiles)
+
+
+class ChipReader:
+    """Keeps the last few files open, as reopening a URL or a long JPEG is slow. Use one for each thread."""
+
+    def __init__(self) -> None:
+        self._open: dict[tuple[Storage, int | None], DatasetReader] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        while self._open:
+            self._open.popitem()[1].close()
+
+    def read(self, scene: Scene, tiles: Sequence[Tile]) -> list[Chip]:
+        chips: list[Chip] = []
+        at_once = _PIXELS_AT_ONCE // max((tile.size for tile in tiles), default=1) ** 2
+        for start in range(0, len(tiles), at_once):
+            canvases = [Canvas(scene, tile) for tile in tiles[start : start + at_once]]
+            try:
+                self._paint(scene, canvases)
+            except InputError:
+                self.close()  # GDAL's decoders may not recover from a bad block
+                raise
+            chips += filter(None, (canvas.finish() for canvas in canvases))
+        return chips
+
+    def _paint(self, scene: Scene, canvases: list[Canvas]) -> None:
+        on_sheet = defaultdict(list)
+        for canvas in canvases:
+            if scene.draw:
+                _paint_drawing(canvas, scene.draw)
+            for index in scene.sheets_in(canvas.bounds):
+                on_sheet[index].append(canvas)
+        for index, touching in sorted(on_sheet.items()):
+            sheet = scene.sheets[index]
+            for level, meshes in _meshes(sheet, scene.plane.crs, touching).items():
+                with gdal_settings(sheet.storage.path), readable(sheet.storage.path, sheet.storage.name):
+                    self._paint_sheet(sheet, level, meshes)
+
+    def _paint_sheet(self, sheet: Sheet, level: Level, meshes: dict[Canvas, Floats]) -> None:
+        storage = sheet.storage
+        dataset = self._dataset(storage, level.overview)
+        scale = np.array([dataset.width / storage.width, dataset.height / storage.height]) / level.reduction
+        boxes = [box_around(mesh * scale, canvas.tile.size) for canvas, mesh in meshes.items()]
+        patches = read_patches(dataset, storage, sheet.look, level.reduction, boxes)
+        for (canvas, mesh), box, patch in zip(meshes.items(), boxes, patches, strict=True):
+            if patch.getchannel(3).getbbox():
+                image = resample(patch, mesh * scale - box[:2], canvas.tile.size)
+                canvas.paint(image, storage.name, sheet.datetime)
+
+    def _dataset(self, storage: Storage, overview: int | None) -> DatasetReader:
+        dataset = self._open.pop((storage, overview), None)
+        if dataset is None:
+            dataset = open_dataset(storage.path, storage.name, overview)
+        self._open[storage, overview] = dataset
+        if len(self._open) > _OPEN_FILES:
+            self._open.pop(next(iter(self._open))).close()
+        return dataset
+
+
+def _meshes(sheet: Sheet, crs: str, canvases: list[Canvas]) -> dict[Level, dict[Canvas, Floats]]:
+    curved = crs != sheet.placement.crs or not isinstance(sheet.placement, Transform)
+    meshes: dict[Level, dict[Canvas, Floats]] = defaultdict(dict)
+    for canvas in (canvas for canvas in canvases if not canvas.is_full):
+        mesh = sheet.pixels_at(lattice(canvas.bounds, curved), crs)
+        if not np.isfinite(mesh).all():
+            raise InputError(
+                f"{sheet.storage.name}: part of it cannot be placed on the map. "
+                "An --elevation model must reach a tile's width beyond the imagery."
+            )
+        meshes[choose_level(sheet.storage, shrinkage(mesh, canvas.tile.size)[0])][canvas] = mesh
+    return meshes
+
+
+def _paint_drawing(canvas: Canvas, draw: Draw) -> None:
+    scene, size = canvas.scene, canvas.tile.size
+    points = move(lattice(canvas.bounds, scene.plane.crs != scene.crs), scene.plane.crs, scene.crs)
+    pixel = shrinkage(points, size)[0]
+    low, high = points.min(axis=(0, 1)) - 4 * pixel, points.max(axis=(0, 1)) + 4 * pixel
+    (left, bottom, right, top), rgba = draw((*low.tolist(), *high.tolist()), pixel)
+    mesh = (points - (left, top)) / (right - left, bottom - top) * (rgba.shape[1], rgba.shape[0])
+    box = box_around(mesh, size)
+    patch = Image.fromarray(rgba).convert("RGBa").crop(box)
+    canvas.paint(resample(patch, mesh - box[:2], size), scene.name, None)

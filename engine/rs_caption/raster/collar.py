@@ -1,0 +1,148 @@
+"""Finds a black or white collar that the file does not declare.
+
+Shadow, sea, snow and cloud can be just as black or white. A collar differs in being flat, and in ending
+along a straight line or in one step, where those fade out and are scattered over the scene too.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+from rasterio.features import rasterize, shapes, sieve
+from rasterio.windows import Window
+
+from .datasets import GDAL_ERRORS, opened
+from .geometry import Floats
+from .pixels import Mask, Values, read_values
+from .sample import Indexes, Sample
+from .storage import Storage
+
+_NOISE = 10 / 255  # how far compression moves a collar's pixels
+_SMALLEST_SHARE = 0.001
+_SMALLEST_HOLE_SHARE = 0.01
+_PROBES = 16
+
+
+@dataclass(frozen=True)
+class Collar:
+    low: float
+    high: float
+    zone: NDArray[np.uint8]
+    """Packed bits for the cells between the sample's rows and columns; only there may a pixel be collar."""
+    rows: Indexes
+    columns: Indexes
+
+    def covers(self, values: Values, rows: Floats | Indexes, columns: Floats | Indexes) -> Mask:
+        """`rows` and `columns` place `values` in the raster's own pixels."""
+        down, across = self.rows[1:-1].searchsorted(rows), self.columns[1:-1].searchsorted(columns)
+        zone = np.unpackbits(self.zone[down], axis=1).view(bool)[:, across]
+        return zone & _between(values, self.low, self.high) if zone.any() else zone
+
+
+def find_collars(storage: Storage, sample: Sample, valid: Mask) -> tuple[Collar, ...]:
+    if min(valid.shape) < 8 or not valid.any():
+        return ()
+    if storage.dtype == "uint8":
+        white = scale = 255.0
+    else:
+        brightness = sample.values.max(axis=0)[valid]
+        white = float(brightness.max())
+        between = brightness[(brightness > 0) & (brightness < white)]
+        scale = float(np.median(between)) if between.size else 0.0
+    found = (_find(storage, sample, valid, colour, _NOISE * scale) for colour in (0.0, white))
+    return tuple(filter(None, found))
+
+
+def _find(storage: Storage, sample: Sample, valid: Mask, colour: float, noise: float) -> Collar | None:
+    near = _between(sample.values, colour - noise, colour + noise) & valid
+    if near.mean() < _SMALLEST_SHARE:
+        return None
+    distance = _distance(sample.values, colour)
+    imagery = valid & ~near
+    blank = ~imagery
+    if imagery.any():
+        blank = np.zeros_like(near)
+        hull = _hull(imagery)
+        patches = [patch for patch in _patches(~imagery) if _could_be_collar(patch, colour)]
+        scattered = near.sum() > 1.25 * sum(int((patch & near).sum()) for patch in patches)
+        for patch in (patch for patch in patches if (patch & near).any()):
+            spread = float(np.median(distance[patch & near]))
+            straight = (patch & hull).sum() <= (_grow(imagery) & patch).sum()
+            flat, noisy_black = spread <= noise / 5, colour == 0 and spread <= noise * 0.65
+            if (flat and straight) or (
+                ((flat and not scattered) or (noisy_black and straight))
+                and _ends_abruptly(storage, sample, patch, imagery, colour, noise)
+            ):
+                blank |= patch
+    elif np.median(distance[near]) > noise / 5:
+        return None
+    if not blank.any():
+        return None
+    grown = _grow(blank)
+    cells = grown[:-1, :-1] | grown[1:, :-1] | grown[:-1, 1:] | grown[1:, 1:]
+    return Collar(colour - noise, colour + noise, np.packbits(cells, axis=1), sample.rows, sample.columns)
+
+
+def _between(values: Values, low: float, high: float) -> Mask:
+    return (values.min(axis=0) >= low) & (values.max(axis=0) <= high)
+
+
+def _distance(values: Values, colour: float) -> Values:
+    return np.abs(values.astype(np.float64) - colour).max(axis=0)
+
+
+def _outlines(mask: Mask) -> list[shapely.Polygon]:
+    cleaned = sieve(mask.view(np.uint8), max(2, int(mask.size * _SMALLEST_SHARE / 4)))
+    return [shapely.geometry.shape(outline) for outline, _ in shapes(cleaned, mask=cleaned > 0)]
+
+
+def _patches(mask: Mask) -> list[Mask]:
+    """The largest connected parts."""
+    largest = sorted(_outlines(mask), key=lambda outline: -outline.area)[:32]
+    return [(rasterize([outline], mask.shape, dtype="uint8") > 0) & mask for outline in largest]
+
+
+def _hull(mask: Mask) -> Mask:
+    hull = shapely.MultiPolygon(_outlines(mask)).convex_hull
+    return mask if hull.is_empty else rasterize([hull], mask.shape, dtype="uint8") > 0
+
+
+def _could_be_collar(patch: Mask, colour: float) -> bool:
+    """A black hole is a sheet missing from a mosaic, but a white one is a roof or a cloud."""
+    on_border = patch[[0, -1]].any() or patch[:, [0, -1]].any()
+    return bool(on_border or (colour == 0 and patch.mean() >= _SMALLEST_HOLE_SHARE))
+
+
+def _grow(mask: Mask) -> Mask:
+    padded = np.pad(mask, 1)
+    return mask | padded[:-2, 1:-1] | padded[2:, 1:-1] | padded[1:-1, :-2] | padded[1:-1, 2:]
+
+
+def _ends_abruptly(
+    storage: Storage, sample: Sample, patch: Mask, imagery: Mask, colour: float, noise: float
+) -> bool:
+    """Looks across the patch's edge at full resolution, where a fade and a step can be told apart."""
+    crossings = [
+        (row, column, down, across)
+        for down, across in ((0, 1), (0, -1), (1, 0), (-1, 0))
+        for row, column in np.argwhere((patch & np.roll(imagery, (-down, -across), (0, 1)))[1:-1, 1:-1]) + 1
+    ]
+    steps = []
+    with opened(storage.path, storage.name) as dataset:
+        for row, column, down, across in crossings[:: max(1, len(crossings) // _PROBES)]:
+            rows = _span(sample.rows[row], sample.rows[row + down], down, storage.height)
+            columns = _span(sample.columns[column], sample.columns[column + across], across, storage.width)
+            try:
+                values, _ = read_values(dataset, storage, Window.from_slices(rows, columns))
+            except GDAL_ERRORS:
+                continue
+            line = _distance(values, colour).ravel()[:: down + across]
+            steps.append(line[np.argmax(line > noise) :][:3].max())
+    usual = np.median(_distance(sample.values[:, imagery], colour))
+    return bool(steps) and bool(np.median(steps) >= max(3 * noise, usual / 2))
+
+
+def _span(start: int, end: int, direction: int, length: int) -> tuple[int, int]:
+    low, high = sorted((start, end + 3 * direction))
+    return max(low, 0), min(high + 1, length)

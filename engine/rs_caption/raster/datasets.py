@@ -1,0 +1,139 @@
+"""Opens rasters with GDAL, under settings that keep memory flat, and turns its failures into messages."""
+
+import logging
+import os
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+
+import rasterio
+from rasterio._err import CPLE_BaseError
+from rasterio.errors import NotGeoreferencedWarning, RasterioError
+from rasterio.io import DatasetReader
+from rasterio.session import DummySession
+
+from rs_caption.errors import InputError
+
+from .locations import is_remote, scrub
+
+GDAL_ERRORS = (RasterioError, CPLE_BaseError)
+
+_ALWAYS = {"GDAL_VRT_ENABLE_PYTHON": "NO", "GDAL_ERROR_ON_LIBJPEG_WARNING": "TRUE"}
+# No URL is allowed, and curl rejects this proxy before it opens a socket.
+_OFFLINE = {"CPL_VSIL_CURL_ALLOWED_FILENAME": "none", "GDAL_HTTP_PROXY": "offline://none"}
+_DEFAULTS = {"GDAL_CACHEMAX": 32 << 20, "GDAL_MAX_DATASET_POOL_SIZE": 32}
+_REMOTE_DEFAULTS = {
+    "GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR",
+    "GDAL_HTTP_MAX_RETRY": 3,
+    "GDAL_HTTP_RETRY_DELAY": 0.5,
+    "GDAL_HTTP_CONNECTTIMEOUT": 20,
+    "GDAL_HTTP_LOW_SPEED_LIMIT": 1,
+    "GDAL_HTTP_LOW_SPEED_TIME": 30,
+    # Otherwise GDAL remembers a failure for as long as the process lives.
+    "CPL_VSIL_CURL_NON_CACHED": "/vsicurl/:/vsis3/:/vsigs/:/vsiaz/",
+}
+_WEB_SERVICES = {"DAAS", "EEDAI", "HTTP", "PLMOSAIC", "STACIT", "STACTA", "WCS", "WMS", "WMTS"}
+
+
+class UnknownFormatError(InputError):
+    """GDAL cannot open the file at all, though a GDAL with more drivers might."""
+
+
+def gdal_settings(path: str) -> rasterio.Env:
+    """The user's own environment variables win over the defaults, and GDAL finds the credentials."""
+    remote = is_remote(path)
+    defaults = _DEFAULTS | (_REMOTE_DEFAULTS if remote else {})
+    unset = {key: value for key, value in defaults.items() if key not in os.environ}
+    return rasterio.Env(session=DummySession(), **unset, **_ALWAYS, **({} if remote else _OFFLINE))
+
+
+def open_dataset(path: str, name: str, overview: int | None = None) -> DatasetReader:
+    """Call it, and use the result, under `gdal_settings`."""
+    level = {} if overview is None else {"overview_level": overview}
+    try:
+        with warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
+            return DatasetReader(path, driver=_file_drivers(), sharing=False, **level)
+    except (*GDAL_ERRORS, UnicodeError) as error:
+        raise _cannot_open(path, name, error) from None
+
+
+@contextmanager
+def opened(path: str, name: str, overview: int | None = None) -> Iterator[DatasetReader]:
+    with gdal_settings(path), open_dataset(path, name, overview) as dataset, readable(path, name):
+        yield dataset
+
+
+@contextmanager
+def readable(path: str, name: str) -> Iterator[None]:
+    try:
+        yield
+    except GDAL_ERRORS as error:
+        if is_remote(path):
+            advice = f"{_server_trouble(error)}. Check the connection and the address, and run again."
+        else:
+            advice = f"{_root_cause(error)}. The file may be damaged; copy or export it again."
+        raise InputError(f"{name}: its pixels cannot be read: {advice}") from None
+
+
+@cache
+def _file_drivers() -> list[str]:
+    with rasterio.Env(session=DummySession()) as env:
+        return [driver for driver in env.drivers() if driver not in _WEB_SERVICES]
+
+
+def _cannot_open(path: str, name: str, error: Exception) -> InputError:
+    if is_remote(path):
+        return InputError(
+            f"{name}: cannot be opened: {_server_trouble(error)}. Check the address and the credentials."
+        )
+    if Path(path).is_dir():
+        return InputError(f"{name}: this is a folder, not a raster.")
+    if not Path(path).exists():
+        return InputError(f"{name}: there is no such file.")
+    if not os.access(path, os.R_OK):
+        return InputError(f"{name}: you have no permission to read it.")
+    if Path(path).stat().st_size == 0:
+        return InputError(f"{name}: the file is empty. Copy or download it again.")
+    if "not recognized" in str(error):
+        return UnknownFormatError(
+            f"{name}: not a raster in a format that can be read. Save imagery as GeoTIFF, "
+            "or open ECW and MrSID with the QGIS plugin."
+        )
+    return UnknownFormatError(
+        f"{name}: the file is damaged or truncated ({_root_cause(error)}). Copy or export it again."
+    )
+
+
+def _root_cause(error: BaseException) -> str:
+    while error.__cause__:
+        error = error.__cause__
+    return scrub(" ".join(str(error).split()))[:200].rstrip(".")
+
+
+def _server_trouble(error: BaseException) -> str:
+    """GDAL's own words may quote a token outside any URL, so only the known ones are passed on."""
+    text = f"{error} {_root_cause(error)}"
+    if status := re.search(r"HTTP (?:response|error) code\D{0,3}([45]\d\d)", text):
+        return f"the server answered {status[1]}"
+    if "Range downloading not supported" in text:
+        return "the server does not serve parts of files, so download it first"
+    if "not recognized" in text:
+        return "the answer is not a raster"
+    if re.search(r"AWS_|credentials|access ?denied|signature|access key", text.split("?")[0], re.IGNORECASE):
+        return "the credentials are missing or refused (a public bucket needs AWS_NO_SIGN_REQUEST=YES)"
+    if re.search("does not exist|No such file", text):
+        return "it was not found"
+    return "the server did not send it"
+
+
+def _hide_queries(record: logging.LogRecord) -> bool:
+    record.msg, record.args = re.sub(r"\?\S+", "", scrub(record.getMessage())), None
+    return True
+
+
+# rasterio logs GDAL's warnings, which quote whole URLs.
+for _logger in ("rasterio._env", "rasterio._err", "rasterio._base", "rasterio._io"):
+    logging.getLogger(_logger).addFilter(_hide_queries)

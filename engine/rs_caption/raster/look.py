@@ -1,0 +1,86 @@
+"""One band order and one stretch for all the sheets of a scene, settled by looking at their pixels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from rasterio.windows import Window
+
+from .bands import not_a_photograph, unknown_order
+from .datasets import GDAL_ERRORS, opened
+from .masking import find_masking
+from .pixels import Values, read_values
+from .sample import take_sample
+from .storage import Storage
+from .stretch import Stretch, fit_stretch, widened_8_bit
+
+_MOST_SHEETS = 24
+
+
+@dataclass(frozen=True)
+class Look:
+    stretch: Stretch | None = None
+    blue_first: bool = False
+
+    def colours(self, values: Values) -> NDArray[np.uint8]:
+        values = values[::-1] if self.blue_first else values
+        return self.stretch.apply(values) if self.stretch else values
+
+
+def find_look(sheets: Sequence[Storage]) -> Look:
+    """The sheets have the same type and bands."""
+    first = sheets[0]
+    if first.dtype == "uint8":
+        return Look()
+    spread = np.unique(np.linspace(0, len(sheets) - 1, _MOST_SHEETS).round().astype(int))
+    pixels = np.hstack([_imagery(sheets[index])[:, :: 1 + len(spread) // 4] for index in spread])
+    blue_first = False
+    if not first.bands.certain and pixels.size and not widened_8_bit(pixels):
+        if len(pixels) == 1 and _is_smooth(first):
+            raise not_a_photograph(first.name, "its one band changes as smoothly as terrain does")
+        if len(pixels) == 3 and not (first.band_count == 4 and _has_alpha(first)):
+            blue_first = _is_blue_first(pixels, first)
+    return Look(fit_stretch(pixels[::-1] if blue_first else pixels), blue_first)
+
+
+def _imagery(storage: Storage) -> Values:
+    return take_sample(storage).values[:, find_masking(storage).sampled_imagery]
+
+
+def _has_alpha(storage: Storage) -> bool:
+    return find_masking(storage).transparent_up_to is not None
+
+
+def _is_blue_first(pixels: Values, storage: Storage) -> bool:
+    """Haze and skylight make the darkest things blue, and soil and dry plants make bright things red."""
+    evidence = blueness(pixels)
+    if abs(evidence) < 0.03:
+        raise unknown_order(storage.name, storage.band_count)
+    return evidence > 0
+
+
+def blueness(pixels: Values) -> float:
+    low, high = np.percentile(pixels.astype(np.float64), [2, 90], axis=1)
+    contrast = (high - low) / np.maximum(np.abs(high) + np.abs(low), 1e-9)
+    return float((contrast[2] - contrast[0]) / max(contrast[2] + contrast[0], 1e-9))
+
+
+def _is_smooth(storage: Storage) -> bool:
+    """Terrain rises nearly eight times as far over eight pixels as over one; a photograph has texture."""
+    masking = find_masking(storage)
+    places = np.argwhere(masking.sampled_imagery)
+    near = far = 0.0
+    with opened(storage.path, storage.name) as dataset:
+        for row, column in places[len(places) // 18 :: max(1, len(places) // 9)]:
+            try:
+                values, valid = read_values(
+                    dataset, storage, Window(masking.columns[column], masking.rows[row], 64, 64)
+                )
+            except GDAL_ERRORS:
+                continue
+            heights = values[0].astype(np.float64)
+            usable = valid[:, 8:] & valid[:, 1:-7] & valid[:, :-8]
+            near += np.abs(heights[:, 1:-7] - heights[:, :-8])[usable].sum()
+            far += np.abs(heights[:, 8:] - heights[:, :-8])[usable].sum()
+    return far > 5 * near

@@ -1,0 +1,50 @@
+"""A whole raster as one picture, whether or not it is georeferenced."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rs_caption.errors import InputError
+
+from .datasets import opened
+from .fill import fill_gaps
+from .locations import Location
+from .look import find_look
+from .options import Reading
+from .patches import choose_level, read_patches
+from .sheet import open_sheet
+from .storage import locate, read_storage
+
+LONGEST_SIDE = 1024
+MAX_PIXELS = 2_000_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Picture:
+    pixels: NDArray[np.uint8]
+    """(height, width, 3), as stored: not turned to the north."""
+    resolution_m: float | None
+
+
+def read_picture(location: Location, bands: tuple[int, int, int] | None = None) -> Picture:
+    path, name = locate(location)
+    with opened(path, name) as dataset:
+        storage = read_storage(dataset, path, name, bands)
+    overview, _ = choose_level(storage, max(storage.width, storage.height) / LONGEST_SIDE)
+    with opened(path, name, overview) as dataset:
+        if dataset.width * dataset.height > MAX_PIXELS:
+            raise InputError(f"{name}: it is too large for one sentence. Use `rs-caption caption`.")
+        reduction = math.ceil(max(dataset.shape) / LONGEST_SIDE)
+        box = (0, 0, math.ceil(dataset.width / reduction), math.ceil(dataset.height / reduction))
+        (patch,) = read_patches(dataset, storage, find_look([storage]), reduction, [box])
+    rgba = np.array(patch.convert("RGBA"))
+    valid = rgba[..., 3] >= 128
+    if not valid.any():
+        raise InputError(f"{name}: it is blank or wholly transparent, so there is nothing to describe.")
+    try:
+        resolution_m = open_sheet(location, Reading(bands)).pixel_m * storage.width / patch.width
+    except InputError:
+        resolution_m = None
+    return Picture(fill_gaps(rgba[..., :3], valid), resolution_m)

@@ -1,0 +1,130 @@
+"""Where a raster's pixels lie on the map: by a transform, by control points or by RPCs."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from affine import Affine
+from rasterio.control import GroundControlPoint
+from rasterio.errors import TransformWarning
+from rasterio.io import DatasetReader
+from rasterio.transform import GCPTransformer, RPCTransformer
+
+from rs_caption.errors import InputError
+
+from .datasets import gdal_settings, opened
+from .geometry import WGS84, Floats, move, parse_crs
+from .locations import gdal_path, public_name
+from .options import Reading
+from .references import refuse_network_references
+
+
+@dataclass(frozen=True)
+class Transform:
+    crs: str
+    terms: tuple[float, ...]
+
+    def to_map(self, pixels: Floats) -> Floats:
+        return _apply(Affine(*self.terms), pixels)
+
+    def to_pixels(self, points: Floats) -> Floats:
+        return _apply(~Affine(*self.terms), points)
+
+    @property
+    def upright_pixel(self) -> tuple[float, float] | None:
+        """A pixel's width and height in map units, unless the raster is turned."""
+        width, shear_x, _, shear_y, height, _ = self.terms
+        return None if shear_x or shear_y else (abs(width), abs(height))
+
+
+@dataclass(frozen=True)
+class SensorModel:
+    """Control points or RPCs, which GDAL evaluates."""
+
+    crs: str
+    gcps: tuple[GroundControlPoint, ...] = ()
+    rpcs: dict[str, str] | None = None
+    elevation: float | str = 0.0
+    upright_pixel = None
+
+    def to_map(self, pixels: Floats) -> Floats:
+        columns, rows = pixels.reshape(-1, 2).T
+        with self._transformer() as transformer:
+            return np.column_stack(transformer.xy(rows, columns, offset="ul")).reshape(pixels.shape)
+
+    def to_pixels(self, points: Floats) -> Floats:
+        with self._transformer() as transformer:
+            rows, columns = transformer.rowcol(*points.reshape(-1, 2).T, op=np.positive)
+        return np.column_stack([columns, rows]).reshape(points.shape)
+
+    @contextmanager
+    def _transformer(self) -> Iterator[Any]:
+        terrain = {"RPC_DEM" if isinstance(self.elevation, str) else "RPC_HEIGHT": self.elevation}
+        with (
+            gdal_settings(str(self.elevation)),
+            warnings.catch_warnings(action="ignore", category=TransformWarning),
+            RPCTransformer(self.rpcs, **terrain) if self.rpcs else GCPTransformer(self.gcps) as transformer,
+        ):
+            yield transformer
+
+
+Placement = Transform | SensorModel
+
+
+def find_placement(dataset: DatasetReader, name: str, reading: Reading) -> Placement:
+    gcps, gcp_crs = dataset.gcps
+    has_transform = not dataset.transform.is_identity and not dataset.transform.is_degenerate
+    if has_transform and (dataset.crs or reading.crs or not dataset.rpcs):
+        return Transform(_map_crs(dataset.crs, name, reading), tuple(dataset.transform[:6]))
+    if dataset.rpcs and (reading.elevation is not None or len(gcps) < 3):
+        return SensorModel(WGS84, rpcs=dataset.rpcs.to_gdal(), elevation=_terrain(name, reading))
+    if len(gcps) >= 3:
+        crs = _map_crs(gcp_crs, name, reading)
+        places = np.array([(point.x, point.y) for point in gcps])
+        places = move(places, crs, crs, near_x=places[0, 0])
+        unwrapped = (GroundControlPoint(p.row, p.col, x, y) for p, (x, y) in zip(gcps, places, strict=True))
+        return SensorModel(crs, gcps=tuple(unwrapped))
+    raise InputError(
+        f"{name}: it has no georeferencing. Use `rs-caption describe` for a plain picture, "
+        "or put its world file beside it and give --crs."
+    )
+
+
+def _map_crs(stored: Any, name: str, reading: Reading) -> str:
+    if stored:
+        wkt = stored.to_wkt(version="WKT2_2019")
+        crs = parse_crs(wkt)
+        if crs.is_compound:
+            return crs.sub_crs_list[0].to_wkt()
+        if crs.is_projected or crs.is_geographic:
+            return wkt
+    if reading.crs is None:
+        raise InputError(
+            f"{name}: it has coordinates but no known CRS. Name it with --crs, such as --crs EPSG:32610, "
+            "or use `rs-caption describe` for a plain picture."
+        )
+    return parse_crs(reading.crs).to_wkt()
+
+
+def _terrain(name: str, reading: Reading) -> float | str:
+    if reading.elevation is None:
+        raise InputError(
+            f"{name}: it is placed by RPCs, so its position depends on the terrain's height. "
+            "Give --elevation in metres, or --elevation with an elevation model."
+        )
+    if not isinstance(reading.elevation, str):
+        return reading.elevation
+    path, label = gdal_path(reading.elevation), f"--elevation {public_name(reading.elevation)}"
+    refuse_network_references(path, label)
+    with opened(path, label) as model:
+        if not model.crs:
+            raise InputError(f"{label}: the elevation model has no CRS.")
+    return path
+
+
+def _apply(affine: Affine, points: Floats) -> Floats:
+    x, y = points[..., 0], points[..., 1]
+    return np.stack([affine.a * x + affine.b * y + affine.c, affine.d * x + affine.e * y + affine.f], axis=-1)

@@ -1,0 +1,75 @@
+"""Resamples a patch of a raster to a chip. A mesh says where points of the chip lie in the raster."""
+
+import math
+from itertools import product
+
+import numpy as np
+from PIL import Image
+
+from .geometry import Bounds, Floats
+from .patches import Box
+
+_CURVED_CELLS = 8
+_KERNEL_RADIUS = 2
+_EXACT = 0.01  # of a pixel
+
+
+def lattice(bounds: Bounds, curved: bool) -> Floats:
+    """(n, n, 2) points on a chip, from its north-west corner."""
+    left, bottom, right, top = bounds
+    count = _CURVED_CELLS + 1 if curved else 2
+    return np.stack(np.meshgrid(np.linspace(left, right, count), np.linspace(top, bottom, count)), axis=-1)
+
+
+def shrinkage(mesh: Floats, size: int) -> tuple[float, float]:
+    """The least and the most raster pixels that a chip's pixel spans, of its two directions."""
+    across, down = math.dist(mesh[0, 0], mesh[0, -1]), math.dist(mesh[0, 0], mesh[-1, 0])
+    return min(across, down) / size, max(across, down) / size
+
+
+def box_around(mesh: Floats, size: int) -> Box:
+    """The pixels that resampling needs."""
+    margin = 0 if _is_crop(mesh, size) else math.ceil(_KERNEL_RADIUS * max(1, shrinkage(mesh, size)[1]))
+    left, top = np.floor(mesh.min(axis=(0, 1)) + _EXACT).astype(int).tolist()
+    right, bottom = np.ceil(mesh.max(axis=(0, 1)) - _EXACT).astype(int).tolist()
+    return left - margin, top - margin, right + margin, bottom + margin
+
+
+def resample(patch: Image.Image, mesh: Floats, size: int) -> Image.Image:
+    """`mesh` is in the patch's pixels."""
+    if not _is_upright(mesh):
+        return _warp(patch, mesh, size)
+    (left, top), (right, bottom) = mesh[0, 0], mesh[-1, -1]
+    box = np.array([min(left, right), min(top, bottom), max(left, right), max(top, bottom)])
+    box = box.round() if _is_crop(mesh, size) else box.round(3)
+    inside = box.clip(0, patch.size * 2).tolist()
+    chip = patch.resize((size, size), Image.Resampling.BICUBIC, tuple(inside))
+    if left > right:
+        chip = chip.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
+    return chip.transpose(Image.Transpose.FLIP_TOP_BOTTOM) if top > bottom else chip
+
+
+def _is_upright(mesh: Floats) -> bool:
+    (left, top), (right, bottom) = mesh[0, 0], mesh[-1, -1]
+    return bool(np.abs(mesh - lattice((left, bottom, right, top), len(mesh) > 2)).max() < _EXACT)
+
+
+def _is_crop(mesh: Floats, size: int) -> bool:
+    corners = mesh[[0, -1], [0, -1]]
+    on_pixels = np.abs(corners - corners.round()).max() < _EXACT
+    return bool(on_pixels and (np.abs(corners[1] - corners[0]).round() == size).all() and _is_upright(mesh))
+
+
+def _warp(patch: Image.Image, mesh: Floats, size: int) -> Image.Image:
+    """Pillow's warp does not smooth what it shrinks, so it draws a larger chip, which is then resized."""
+    cells = len(mesh) - 1
+    cell = math.ceil(size * min(max(1, shrinkage(mesh, size)[1] - _EXACT), 3) / cells)
+    quads = [
+        (
+            (x * cell, y * cell, (x + 1) * cell, (y + 1) * cell),
+            mesh[[y, y + 1, y + 1, y], [x, x, x + 1, x + 1]].ravel().tolist(),
+        )
+        for y, x in product(range(cells), repeat=2)
+    ]
+    large = patch.transform((cell * cells,) * 2, Image.Transform.MESH, quads, Image.Resampling.BICUBIC)
+    return large.resize((size, size), Image.Resampling.BICUBIC)

@@ -1,0 +1,127 @@
+"""A scene is imagery with one CRS, one grid and one stretch: a raster, or a mosaic of sheets."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import NamedTuple
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+from shapely.geometry.base import BaseGeometry
+
+from rs_caption.errors import InputError
+
+from .geometry import Bounds, densify, move, reproject, same_crs, unit_m, world_width
+from .locations import public_name
+from .look import find_look
+from .options import Reading
+from .plane import Plane, choose_plane
+from .sheet import Sheet, open_sheet
+from .storage import Source
+
+
+class Drawing(NamedTuple):
+    bounds: Bounds
+    rgba: NDArray[np.uint8]
+    """(height, width, 4), north up; transparent where there is no imagery."""
+
+
+Draw = Callable[[Bounds, float], Drawing]
+"""Draws at least these bounds at about this pixel size, both in the scene's CRS."""
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    name: str
+    crs: str
+    footprint: BaseGeometry
+    pixel_m: float
+    plane: Plane
+    sheets: tuple[Sheet, ...] = ()
+    sheet_bounds: NDArray[np.float64] | None = None
+    """(sheets, 4), on the plane."""
+    draw: Draw | None = None
+    """Where the pixels come from when there are no sheets."""
+    skipped: tuple[tuple[str, str], ...] = ()
+    """The name of each sheet that could not be used, and why."""
+
+    @property
+    def datetime(self) -> datetime | None:
+        times = {sheet.datetime for sheet in self.sheets}
+        return times.pop() if len(times) == 1 else None
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        """All that GDAL reads, with sidecars and the sources of a VRT. URLs keep their tokens."""
+        return tuple(file for sheet in self.sheets for file in sheet.files)
+
+    def from_plane(self, geometry: BaseGeometry) -> BaseGeometry:
+        return geometry if self.plane.crs == self.crs else reproject(geometry, self.plane.crs, self.crs)
+
+    def sheets_in(self, bounds: Bounds) -> list[int]:
+        if self.sheet_bounds is None:
+            return []
+        overlaps = (self.sheet_bounds[:, :2] < bounds[2:]) & (self.sheet_bounds[:, 2:] > bounds[:2])
+        return np.flatnonzero(overlaps.all(axis=1)).tolist()
+
+
+def open_scene(source: Source, reading: Reading | None = None) -> Scene:
+    sheet = open_sheet(source, reading or Reading())
+    return _assemble([replace(sheet, look=find_look([sheet.storage]))])
+
+
+def open_mosaic(sources: Iterable[Source], reading: Reading | None = None) -> Scene:
+    """Where sheets overlap, the earlier one shows."""
+    skipped: list[tuple[str, str]] = []
+    kinds: dict[object, dict[int, Sheet]] = defaultdict(dict)
+    for order, source in enumerate(sources):
+        try:
+            sheet = open_sheet(source, reading or Reading())
+            kinds[sheet.storage.dtype, sheet.storage.bands][order] = sheet
+        except InputError as error:
+            skipped.append((public_name(source[0] if isinstance(source, tuple) else source), str(error)))
+    usable = {}
+    for alike in kinds.values():
+        try:
+            look = find_look([sheet.storage for sheet in alike.values()])
+            usable |= {order: replace(sheet, look=look) for order, sheet in alike.items()}
+        except InputError as error:
+            skipped += [(sheet.storage.name, str(error)) for sheet in alike.values()]
+    if not usable:
+        raise InputError(skipped[0][1] if skipped else "--mosaic was given no rasters.")
+    return replace(_assemble([usable[order] for order in sorted(usable)]), skipped=tuple(skipped))
+
+
+def _assemble(sheets: list[Sheet]) -> Scene:
+    crs = Counter(sheet.placement.crs for sheet in sheets).most_common(1)[0][0]
+    at_home = [sheet for sheet in sheets if same_crs(sheet.placement.crs, crs)]
+    typical = sorted(at_home, key=lambda sheet: sheet.pixel_m)[(len(at_home) - 1) // 2]
+    outlines = [_outline_in(sheet, crs, typical.outline.centroid.x) for sheet in sheets]
+    footprint = outlines[0] if len(sheets) == 1 else _join(outlines, typical.pixel_m / unit_m(crs))
+    plane = choose_plane(footprint, crs, typical.placement.upright_pixel)
+    if plane.crs != crs:
+        outlines = [reproject(outline, crs, plane.crs) for outline in outlines]
+    name = sheets[0].storage.name
+    return Scene(name, crs, footprint, typical.pixel_m, plane, tuple(sheets), shapely.bounds(outlines))
+
+
+def _outline_in(sheet: Sheet, crs: str, near_x: float) -> BaseGeometry:
+    """In one piece, and beside its neighbours across the antimeridian."""
+    own_crs = sheet.placement.crs
+    outline = sheet.outline if same_crs(own_crs, crs) else densify(sheet.outline, own_crs)
+    middle = move(shapely.get_coordinates(outline.centroid), own_crs, crs, near_x)[0, 0]
+    left, _, right, _ = outline.bounds
+    if same_crs(own_crs, crs) and right - left >= (world_width(crs) or 0):
+        return outline
+    moved = shapely.transform(outline, lambda points: move(points, own_crs, crs, middle))
+    if not np.isfinite(moved.bounds).all():
+        raise InputError(f"{sheet.storage.name}: it lies too far from the other sheets for --mosaic.")
+    return moved
+
+
+def _join(outlines: list[BaseGeometry], pixel: float) -> BaseGeometry:
+    """Closes the hairline gaps that rounded coordinates leave between sheets."""
+    grown = shapely.union_all(shapely.buffer(outlines, pixel / 2, join_style="mitre"))
+    return grown.buffer(-pixel / 2, join_style="mitre").simplify(pixel / 100)

@@ -1,0 +1,76 @@
+"""One raster file, placed on the map."""
+
+import math
+from dataclasses import dataclass
+from datetime import datetime
+
+import numpy as np
+import shapely
+
+from rs_caption.errors import InputError
+
+from .datasets import GDAL_ERRORS, opened
+from .dates import acquisition_time
+from .geometry import WGS84, Floats, ground_area, move, parse_crs
+from .look import Look
+from .options import COARSEST_M, Reading
+from .placement import Placement, SensorModel, Transform, find_placement
+from .storage import Source, Storage, locate, read_storage
+
+_FINEST_M = 0.0005
+
+
+@dataclass(frozen=True)
+class Sheet:
+    storage: Storage
+    placement: Placement
+    outline: shapely.Polygon
+    """In the placement's CRS."""
+    pixel_m: float
+    datetime: datetime | None
+    files: tuple[str, ...]
+    look: Look
+
+    def pixels_at(self, points: Floats, crs: str) -> Floats:
+        left, _, right, _ = self.outline.bounds
+        own_crs = self.placement.crs
+        middle = move(points.reshape(-1, 2).mean(axis=0), crs, own_crs, near_x=(left + right) / 2)
+        return self.placement.to_pixels(move(points, crs, own_crs, near_x=middle[0]))
+
+
+def open_sheet(source: Source, reading: Reading) -> Sheet:
+    """Reads the header only, so the look is yet to be found."""
+    path, name = locate(source)
+    with opened(path, name) as dataset:
+        storage = read_storage(dataset, path, name, reading.bands)
+        placement = find_placement(dataset, name, reading)
+        taken, files = acquisition_time(dataset), tuple(dataset.files)
+    try:
+        outline, pixel_m = _measure(storage, placement)
+    except GDAL_ERRORS:
+        raise InputError(f"{name}: its control points or RPCs do not fix a position.") from None
+    return Sheet(storage, placement, outline, pixel_m, taken, files, Look())
+
+
+def _measure(storage: Storage, placement: Placement) -> tuple[shapely.Polygon, float]:
+    frame = shapely.box(0, 0, storage.width, storage.height)
+    if not isinstance(placement, Transform):
+        frame = frame.segmentize(max(storage.width, storage.height) / 32)
+    border = placement.to_map(shapely.get_coordinates(frame))
+    middle = np.array([(0, 0), (1, 0), (1, 1), (0, 1)]) + np.array([storage.width, storage.height]) / 2 - 0.5
+    pixel_m = math.sqrt(ground_area(placement.to_map(middle), placement.crs))
+    if pixel_m > COARSEST_M:
+        raise InputError(
+            f"{storage.name}: at {pixel_m / 1000:.3g} km a pixel it is too coarse to caption; "
+            f"the limit is {COARSEST_M / 1000:g} km. If that size is wrong, so is its CRS."
+        )
+    on_earth = np.isfinite(border).all() and (np.abs(move(border, placement.crs, WGS84)) <= (720, 91)).all()
+    if not on_earth or not pixel_m >= _FINEST_M:
+        if isinstance(placement, SensorModel) and isinstance(placement.elevation, str):
+            raise InputError(f"{storage.name}: the --elevation model does not cover all of it.")
+        raise InputError(
+            f"{storage.name}: its coordinates make no sense in {parse_crs(placement.crs).name}. "
+            "Correct its CRS or --crs, or reproject it if it reaches past the Earth's edge."
+        )
+    outline = shapely.Polygon(border)
+    return outline if outline.is_valid else outline.convex_hull, pixel_m

@@ -1,0 +1,33 @@
+"""Tiles, and the blocks in which they are handed out."""
+
+from dataclasses import dataclass
+
+from shapely.geometry.base import BaseGeometry
+
+from .geometry import Bounds
+
+BLOCK_TILES = 32
+
+
+@dataclass(frozen=True)
+class Tile:
+    key: str
+    """Unique in its scene, and the same whenever the scene is tiled with the same settings."""
+    bounds: Bounds
+    """A square on the ground, on the scene's plane."""
+    size: int
+    resolution_m: float
+    feature: int | None = None
+    """The index of the user's feature that it was made for."""
+    shape: BaseGeometry | None = None
+    """That feature, on the plane."""
+
+
+@dataclass(frozen=True)
+class Block:
+    """Neighbouring tiles that are cheap to read together."""
+
+    key: str
+    tiles: tuple[Tile, ...]
+    whole: bool = True
+    """False where an area left out some of its tiles."""
