@@ -14,7 +14,7 @@ class Attribute:
     name: str
     """As it appears in `tags`."""
     phrases: Sequence[str]
-    """A sentence that holds one of these claims that the attribute is there."""
+    """A sentence that holds one of these claims that the attribute is there. One word or two each."""
     kind_of: str | None = None
     """The wider attribute that this one implies: a forest is trees."""
     coarsest_m: float | None = None
@@ -52,6 +52,11 @@ class Lexicon:
 
     def with_parents(self, attributes: Iterable[int]) -> set[int]:
         return {member for attribute in attributes for member in (attribute, self.family(attribute))}
+
+    def most_specific(self, attributes: Iterable[int]) -> frozenset[int]:
+        """Without those that another of them implies."""
+        given = frozenset(attributes)
+        return given - {self.parents.get(attribute) for attribute in given}
 
     def visible(self, resolution_m: float | None) -> NDArray[np.bool_]:
         """Which attributes can be seen at this resolution; all, where it is unknown."""

@@ -11,6 +11,7 @@ Weights = dict[str, NDArray[np.generic]]
 LINEAR_LAYERS = ("attn.qkv", "attn.proj", "mlp.fc1", "mlp.fc2")
 # Seven bits, because CPUs without VNNI add pairs of products in 16 bits and would overflow with eight.
 WEIGHT_LIMIT = 63
+NORM_EPSILON = 1e-6
 
 
 @dataclass(frozen=True)
@@ -22,13 +23,29 @@ class Backbone:
     patch_size: int = 14
     width: int = 384
     heads: int = 6
-    blocks: int = 12
+    taps: tuple[int, ...] = (3, 6, 9, 12)
+    """The blocks whose tokens are summarised: early ones for texture, the last for objects."""
+    regions_a_side: int = 8
     mean: tuple[float, ...] = (0.485, 0.456, 0.406)
     std: tuple[float, ...] = (0.229, 0.224, 0.225)
 
     @property
     def patches_a_side(self) -> int:
         return self.input_size // self.patch_size
+
+    @property
+    def blocks(self) -> int:
+        return self.taps[-1]
+
+    @property
+    def region_size(self) -> int:
+        """A region is its pooled tokens, then each colour's mean and log spread."""
+        return self.width + 6
+
+    @property
+    def summary_size(self) -> int:
+        """A summary is each tap's class token and mean patch token."""
+        return 2 * self.width * len(self.taps)
 
 
 def adapt(backbone: Backbone, published: Weights) -> Weights:

@@ -53,6 +53,12 @@ SENTENCE_TOKENIZER = Pretrained(
 PRETRAINED = (DINOV2_SMALL, SENTENCE_ENCODER, SENTENCE_TOKENIZER)
 
 
+def backbone_file(repo: str) -> Pretrained:
+    if repo != DINOV2_SMALL.repo:
+        raise ModelError(f"This model needs the backbone {repo}, which this release lacks. Upgrade RS Caption.")
+    return DINOV2_SMALL
+
+
 def fetch(file: Pretrained) -> Path:
     """The file on this machine, checked against its SHA-256."""
     if not file.path.is_file():

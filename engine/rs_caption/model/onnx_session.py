@@ -1,6 +1,11 @@
 """How every ONNX Runtime session here is set up."""
 
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
 import onnxruntime as ort
+from numpy.typing import NDArray
 
 ERRORS_ONLY = 3
 
@@ -12,3 +17,17 @@ def session_options() -> ort.SessionOptions:
     options.intra_op_num_threads = 1
     options.log_severity_level = ERRORS_ONLY
     return options
+
+
+class Graph:
+    """A graph that was saved without its weights, filled with them and ready to call."""
+
+    def __init__(self, graph: bytes, weights: Mapping[str, NDArray[np.generic]]) -> None:
+        options = session_options()
+        values = [ort.OrtValue.ortvalue_from_numpy(array) for array in weights.values()]
+        options.add_external_initializers(list(weights), values)
+        self._session = ort.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+        self._inputs = [value.name for value in self._session.get_inputs()]
+
+    def __call__(self, *inputs: NDArray[Any]) -> list[NDArray[Any]]:
+        return self._session.run(None, dict(zip(self._inputs, inputs, strict=True)))

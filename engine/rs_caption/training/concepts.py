@@ -14,9 +14,9 @@ def _attribute(name: str, phrases: str, coarsest_m: float | None, kind_of: str |
 
 
 ATTRIBUTES = (
-    _attribute("buildings", "building+, roof+, city, town, urban, built-up area, skyscrapers", None),
+    _attribute("buildings", "building+, roof+, city, town, urban, built-up, school, campus, resort, commercial", None),
     _attribute(
-        "houses", "house+, home+, mobile home park, residential, villa+, village, neighborhood", SMALL, "buildings"
+        "houses", "house+, home+, residential, villa+, village, neighborhood", SMALL, "buildings"
     ),
     _attribute(
         "industrial",
@@ -34,12 +34,12 @@ ATTRIBUTES = (
     _attribute("parking lot", "parking, parking lot+", SMALL),
     _attribute("cars", "car+, vehicle+, truck+, automobile+", TINY),
     _attribute("airport", "airport+, runway+, apron, tarmac, terminal+, taxiway+", LARGE),
-    _attribute("planes", "plane+, airplane+, aeroplane+, aircraft", SMALL, "airport"),
+    _attribute("planes", "plane+, airplane+, aeroplane+, aircraft", SMALL),
     _attribute("port", "port+, harbor+, pier+, wharf, dock+, quay+, marina", LARGE),
     _attribute("boats", "boat+, ship+, yacht+", SMALL),
     _attribute("storage tanks", "tank+, storage tank+", SMALL),
     _attribute(
-        "sports field", "playground+, sports field+, football field+, soccer field+, running track+, pitch", SMALL
+        "sports field", "playground+, sports field+, football field+, soccer field+, playing field+, running track+, pitch", SMALL
     ),
     _attribute("baseball field", "baseball field+, baseball diamond+", SMALL),
     _attribute("ball court", "court+, basketball field+, badminton field+, tennis field+", TINY),
@@ -48,29 +48,22 @@ ATTRIBUTES = (
     _attribute("square", "square, plaza", SMALL),
     _attribute("trees", "tree+, treetops", LARGE),
     _attribute("forest", "forest+, woods, woodland, rainforest", None, "trees"),
-    _attribute("grass", "grass, lawn+, meadow+, grassland+, turf+, pasture, grassy", None),
+    _attribute("grass", "grass, grass field+, lawn+, meadow+, grassland+, turf+, pasture, grassy, grassy field+", None),
     _attribute("shrubs", "shrub+, bushes, chaparral", SMALL),
     _attribute("farmland", "farmland+, cropland, farm+, crop+, field+, orchard+", None),
     _attribute("bare land", "bare land, bare soil, bare ground, soil, dirt, wasteland, loess, rocks", None),
     _attribute("desert", "desert+, dunes", None, "bare land"),
     _attribute("mountains", "mountain+, hill+, ridges", None),
-    _attribute("water", "water+, open water", None),
+    _attribute("water", "water+", None),
     _attribute("river", "river+, canal+, stream+", None, "water"),
     _attribute("lake", "lake+, pond+", None, "water"),
     _attribute("sea", "sea, ocean, wave+, spray", None, "water"),
     _attribute("beach", "beach, beaches, coast, shore", LARGE),
     _attribute("snow", "snow+, ice", None),
     _attribute("cloud", "cloud+", None),
-    _attribute("blank", "blank, washed out", None),
-    _attribute("park", "park", SMALL),
-    _attribute("school", "school, campus", SMALL, "buildings"),
-    _attribute("resort", "resort", SMALL, "buildings"),
-    _attribute("commercial area", "commercial", SMALL, "buildings"),
+    _attribute("blank", "blank, washed-out", None),
 )
 LEXICON = Lexicon(ATTRIBUTES)
-
-# A crop does not show what land is used for, so only whole pictures' captions teach these.
-LAND_USES = frozenset(LEXICON.index[name] for name in ("park", "school", "resort", "commercial area"))
 
 
 def indices(*names: str) -> frozenset[int]:

@@ -1,0 +1,137 @@
+"""A model is a folder: this card, its weights, and ONNX graphs that the weights fill."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+from numpy.typing import NDArray
+
+from rs_caption.errors import ModelError
+from rs_caption.model.attributes import Attribute, Lexicon
+from rs_caption.model.backbone import Backbone
+from rs_caption.model.digest import digest
+from rs_caption.model.vocabulary import Vocabulary
+
+FORMAT_VERSION = 1
+BUILT_IN = Path(__file__).parent / "builtin"
+CARD, WEIGHTS = "card.json", "weights.safetensors"
+WORD_PAIRS = "word_pairs"
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """The widths of the trained networks."""
+
+    attribute_head: int = 256
+    decoder: int = 256
+    search_head: int = 512
+
+
+@dataclass(frozen=True)
+class Decoding:
+    beams: int = 3
+    max_words: int = 22
+    word_bonus: float = 0.0
+    """Added to a sentence's log probability for each word, against the search's taste for short ones."""
+    gate: float = 0.1
+    """An attribute less likely than this is never named."""
+    coverage_weight: float = 0.4
+    """What naming one more main thing is worth, where a true sentence is worth 1."""
+    specific_bonus: float = 0.3
+    """How much more "houses" is worth than "buildings"."""
+    voice_certainty: float = 0.9
+    """A chip gets a data set's voice only when it is at least this likely to be of that set's kind."""
+    voice_bonus: float = 1.0
+    land_cover_m: float = 8.0
+    """Past this many metres a pixel, sentences speak of land cover."""
+    confidence: tuple[float, ...] = (0.0, 1.0, 0.0)
+    """The logistic weights of `model.confidence.signals`."""
+
+
+@dataclass(frozen=True)
+class Card:
+    folder: Path
+    name: str
+    backbone: Backbone
+    sizes: Sizes
+    decoding: Decoding
+    attributes: tuple[Attribute, ...]
+    words: tuple[str, ...]
+    about: dict[str, Any] = field(default_factory=dict)
+    """Training data, terms and scores; nothing that changes a caption."""
+
+    @cached_property
+    def lexicon(self) -> Lexicon:
+        return Lexicon(self.attributes)
+
+    @cached_property
+    def digest(self) -> str:
+        """Changes when the captions could."""
+        behaviour = {key: value for key, value in self._stored.items() if key not in ("name", "about")}
+        return digest(json.dumps(behaviour, sort_keys=True).encode(), self.read(WEIGHTS))
+
+    @cached_property
+    def _stored(self) -> dict[str, Any]:
+        # From the file, so that a setting added in a later release leaves the digest as it was.
+        return json.loads(self.read(CARD))
+
+    def read(self, name: str) -> bytes:
+        try:
+            return (self.folder / name).read_bytes()
+        except OSError as error:
+            raise ModelError(
+                f"Cannot read {self.folder / name}: {error.strerror}. Copy the whole model folder again."
+            ) from error
+
+    def weights(self) -> dict[str, NDArray[np.float32]]:
+        stored = safetensors.numpy.load(self.read(WEIGHTS))
+        return {name: array.astype(np.float32) for name, array in stored.items() if name != WORD_PAIRS}
+
+    def vocabulary(self) -> Vocabulary:
+        packed = safetensors.numpy.load(self.read(WEIGHTS))[WORD_PAIRS]
+        follows = np.unpackbits(packed, axis=1, count=len(self.words)).astype(bool)
+        return Vocabulary(self.words, follows, self.lexicon)
+
+    def save(self) -> None:
+        fields = {"format_version": FORMAT_VERSION, **asdict(self)}
+        del fields["folder"]
+        lines = (f"{json.dumps(key)}: {json.dumps(value)}" for key, value in fields.items())
+        (self.folder / CARD).write_text("{\n" + ",\n".join(lines) + "\n}\n", "utf-8")
+
+
+def built_in_names() -> list[str]:
+    return sorted(path.parent.name for path in BUILT_IN.glob(f"*/{CARD}"))
+
+
+def read_card(model: str | Path = "default") -> Card:
+    """The card of a built-in model, by its name, or of a model folder."""
+    folder = BUILT_IN / model if model in built_in_names() else Path(model).expanduser().absolute()
+    try:
+        stored = json.loads((folder / CARD).read_bytes())
+        if stored["format_version"] > FORMAT_VERSION:
+            raise ModelError(f"The model in {folder} was made by a newer RS Caption. Upgrade to use it.")
+        return Card(
+            folder,
+            stored["name"],
+            Backbone(**_with_tuples(stored["backbone"])),
+            Sizes(**stored["sizes"]),
+            Decoding(**_with_tuples(stored["decoding"])),
+            tuple(Attribute(**_with_tuples(attribute)) for attribute in stored["attributes"]),
+            tuple(stored["words"]),
+            stored["about"],
+        )
+    except OSError as error:
+        raise ModelError(
+            f'"{model}" is neither a built-in model ({", ".join(built_in_names())}) '
+            f"nor a folder with a readable {CARD}."
+        ) from error
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+        raise ModelError(f"{folder / CARD} is damaged ({error}). Copy the model folder again.") from error
+
+
+def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
+    return {key: tuple(value) if isinstance(value, list) else value for key, value in fields.items()}

@@ -1,0 +1,89 @@
+"""Find a GPU that works, or the reason why the one that is there does not."""
+
+import platform
+import shutil
+import sys
+import warnings
+from dataclasses import dataclass
+from importlib.util import find_spec
+
+from rs_caption.errors import DeviceError
+
+INSTALL_TORCH = 'In the source folder, run: pip install ".[torch]"'
+INSTALL_CUDA_TORCH = "Install a CUDA build of torch with the command from https://pytorch.org/get-started/"
+KINDS = ("cuda", "mps")
+
+
+@dataclass(frozen=True)
+class Gpu:
+    device: str
+    """As torch names it."""
+    label: str
+    problem: str | None = None
+    """Why it cannot be used, and what to do."""
+
+
+def find_gpus() -> list[Gpu]:
+    """Those that the machine seems to have. torch is slow to import, so without one it is left alone."""
+    return [gpu for kind in KINDS if _hardware_present(kind) for gpu in _probe(kind)]
+
+
+def gpu_devices() -> list[str]:
+    return [gpu.device for gpu in find_gpus() if not gpu.problem]
+
+
+def require_gpu(device: str) -> Gpu:
+    kind = device.partition(":")[0]
+    if kind not in KINDS:
+        raise DeviceError(f'"{device}" is not a device. Choose auto, cpu, cuda or mps.')
+    gpus = [gpu for gpu in _probe(kind) if device in (gpu.device, kind) or gpu.device == kind]
+    if usable := [gpu for gpu in gpus if not gpu.problem]:
+        return usable[0]
+    if gpus and _hardware_present(kind):
+        raise DeviceError(f"The {gpus[0].label} cannot be used: {gpus[0].problem} (or use --device cpu).")
+    raise DeviceError(f"This machine has no {device.upper()} GPU with a driver. Use --device cpu.")
+
+
+def _hardware_present(kind: str) -> bool:
+    if kind == "mps":
+        return sys.platform == "darwin" and platform.machine() == "arm64"
+    return shutil.which("nvidia-smi") is not None  # NVIDIA's driver brings it
+
+
+def _probe(kind: str) -> list[Gpu]:
+    label = "Apple GPU" if kind == "mps" else "NVIDIA GPU"
+    if not find_spec("torch"):
+        windows = f" (on Windows, first: {INSTALL_CUDA_TORCH})" if sys.platform == "win32" else ""
+        return [Gpu(kind, label, f"torch is not installed. {INSTALL_TORCH}{windows}")]
+    try:
+        import torch
+    except (ImportError, OSError) as error:
+        return [Gpu(kind, label, f"torch does not load ({_first_line(error)}). Install it again")]
+    if kind == "mps":
+        if not torch.backends.mps.is_available():
+            return [Gpu(kind, label, "this torch cannot reach it. Upgrade macOS and torch")]
+        return [_tried(kind, label)]
+    if not torch.backends.cuda.is_built():
+        return [Gpu(kind, label, f"this torch was built for the CPU only. {INSTALL_CUDA_TORCH}")]
+    with warnings.catch_warnings(action="ignore"):
+        if not torch.cuda.is_available():
+            advice = "Update the NVIDIA driver, and check that CUDA_VISIBLE_DEVICES does not hide the GPU"
+            return [Gpu(kind, label, f"CUDA {torch.version.cuda} finds no device. {advice}")]
+        count = torch.cuda.device_count()
+        return [_tried(f"cuda:{index}", torch.cuda.get_device_name(index)) for index in range(count)]
+
+
+def _tried(device: str, label: str) -> Gpu:
+    import torch
+
+    try:
+        ones = torch.ones(8, 8, dtype=torch.float16, device=device)
+        (ones @ ones).sum().item()
+    except RuntimeError as error:
+        advice = "Free its memory, or install a build of torch that supports it: https://pytorch.org/get-started/"
+        return Gpu(device, label, f"it fails a test sum ({_first_line(error)}). {advice}")
+    return Gpu(device, label)
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).partition("\n")[0]

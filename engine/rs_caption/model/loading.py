@@ -1,0 +1,56 @@
+"""Put a model on a device."""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from rs_caption.errors import ModelError, RsCaptionError
+from rs_caption.model.captioner import Captioner
+from rs_caption.model.card import Card, read_card
+from rs_caption.model.devices import Gpu, find_gpus, require_gpu
+
+log = logging.getLogger(__name__)
+
+
+def load_captioner(model: str | Path = "default", device: str = "auto", threads: int | None = None) -> Captioner:
+    """`device` is auto, cpu, cuda, cuda:N or mps. `threads` limits the cores that the CPU path uses."""
+    card = read_card(model)
+    if device == "auto":
+        for gpu in find_gpus():
+            if not gpu.problem:
+                return _on_gpu(card, gpu)
+            log.warning("Not using the %s: %s", gpu.label, gpu.problem)
+    elif device != "cpu":
+        return _on_gpu(card, require_gpu(device))
+    return _on_cpu(card, threads or _cores())
+
+
+def _on_cpu(card: Card, threads: int) -> Captioner:
+    from rs_caption.model.onnx_backend import OnnxBackend
+
+    with _loading(card):
+        return Captioner(card, OnnxBackend(card), "CPU (ONNX Runtime, int8)", threads)
+
+
+def _on_gpu(card: Card, gpu: Gpu) -> Captioner:
+    from rs_caption.model.torch_backend import TorchBackend
+
+    with _loading(card):
+        return Captioner(card, TorchBackend(card, gpu.device), f"{gpu.label} ({gpu.device}, torch, float16)", 1)
+
+
+@contextmanager
+def _loading(card: Card) -> Iterator[None]:
+    try:
+        yield
+    except RsCaptionError:
+        raise
+    except Exception as error:  # ONNX Runtime's and safetensors' errors share no narrower base
+        reason = str(error).partition("\n")[0]
+        raise ModelError(f"Cannot load the model in {card.folder}: {reason}") from error
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

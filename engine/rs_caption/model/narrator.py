@@ -1,0 +1,61 @@
+"""From the encoder's features to ranked sentences."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rs_caption.model import beam
+from rs_caption.model.backend import Backend, Floats
+from rs_caption.model.beam import Sentence
+from rs_caption.model.card import Card
+from rs_caption.model.confidence import signals
+from rs_caption.model.planning import Beliefs, is_coarse
+
+FLUENCY_WEIGHT = 0.05
+
+
+@dataclass(frozen=True)
+class Account:
+    """All that the model has to say about one chip."""
+
+    sentences: list[Sentence]
+    """The best first; no two name the same things."""
+    signals: tuple[float, ...]
+    """Of the best one's truth."""
+    tags: tuple[str, ...]
+    vector: Floats
+
+
+class Narrator:
+    def __init__(self, card: Card, backend: Backend) -> None:
+        self._card, self._backend, self._vocabulary = card, backend, card.vocabulary()
+
+    def narrate(
+        self, features: Sequence[Any], resolutions_m: Sequence[float | None], grey: Sequence[bool], briefs: int
+    ) -> list[Account]:
+        card = self._card
+        coarse = np.array([is_coarse(card, resolution) for resolution in resolutions_m], np.float32)
+        seen = self._backend.perceive(features, coarse)
+        beliefs = [
+            Beliefs(card, *about_chip)
+            for about_chip in zip(seen.present, seen.main, seen.voices, resolutions_m, strict=True)
+        ]
+        asked = [belief.briefs(briefs) for belief in beliefs]
+        found = beam.search(self._backend, card, self._vocabulary, seen.memory, asked, grey)
+        return [self._account(*about_chip) for about_chip in zip(beliefs, found, seen.vector, strict=True)]
+
+    def _account(self, beliefs: Beliefs, sentences: list[Sentence], vector: Floats) -> Account:
+        lexicon = self._card.lexicon
+        claims = {s.words: lexicon.most_specific(lexicon.claims(" ".join(s.words))) for s in sentences}
+
+        def merit(sentence: Sentence) -> float:
+            bonus = 0 if sentence.brief.plan else self._card.decoding.voice_bonus
+            return beliefs.worth(claims[sentence.words]) + bonus + FLUENCY_WEIGHT * sentence.fluency
+
+        different: dict[frozenset[int], Sentence] = {}
+        for sentence in sorted(sentences, key=merit, reverse=True):
+            different.setdefault(claims[sentence.words], sentence)
+        best_claims, best = next(iter(different.items()))
+        return Account(list(different.values()), signals(beliefs, best, best_claims), beliefs.tags(), vector)

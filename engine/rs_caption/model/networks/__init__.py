@@ -1,0 +1,1 @@
+"""The networks in torch: trained here, run on GPUs, and exported to ONNX for the CPU."""

@@ -1,0 +1,88 @@
+"""The attribute-attention LSTM (after Zhang et al., 2019), told which attributes it has yet to name."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from rs_caption.model.backbone import Backbone
+from rs_caption.model.voices import Voice
+
+
+class Memory(NamedTuple):
+    keys: Tensor
+    values: Tensor
+    scene: Tensor
+
+
+class Reader(nn.Module):
+    """Runs once a chip."""
+
+    def __init__(self, backbone: Backbone, attributes: int, width: int) -> None:
+        super().__init__()
+        narrow = width // 2
+        self.value = nn.Sequential(nn.Linear(backbone.region_size, narrow), nn.GELU())
+        self.region_key = nn.Linear(narrow + attributes, narrow)
+        self.attribute_key = nn.Linear(2 * attributes, narrow)
+        self.summary = nn.Sequential(nn.Dropout(0.5), nn.Linear(backbone.summary_size, width), nn.GELU())
+        self.scene = nn.Sequential(nn.Dropout(0.3), nn.Linear(width + 2 * attributes, width))
+
+    def forward(self, regions: Tensor, summary: Tensor, attributes: Tensor, evidence: Tensor) -> Memory:
+        values = self.value(regions)
+        local = self.region_key(torch.cat([values, evidence.sigmoid()], 2))
+        # Without the tanh, the attributes would add the same to every region, and the softmax would cancel it.
+        keys = torch.tanh(local + self.attribute_key(attributes)[:, None])
+        return Memory(keys, values, self.scene(torch.cat([self.summary(summary), attributes], 1))[:, None])
+
+
+class Writer(nn.Module):
+    """Runs once a word."""
+
+    def __init__(self, words: int, attributes: int, width: int) -> None:
+        super().__init__()
+        narrow = width // 2
+        self.word = nn.Embedding(words, width)
+        self.voice = nn.Embedding(len(Voice), width)
+        self.unsaid = nn.Linear(attributes, width, bias=False)
+        self.lstm = nn.LSTM(width, width, batch_first=True)
+        self.query = nn.Linear(width + attributes, narrow)
+        self.blend = nn.Linear(width + narrow + attributes, width)
+        self.logits = nn.Linear(width, words)
+        self.dropout = nn.Dropout(0.3)
+        for weight in (self.word.weight, self.voice.weight, self.unsaid.weight):
+            nn.init.normal_(weight, std=0.4)
+
+    def forward(
+        self, words: Tensor, voices: Tensor, unsaid: Tensor, state: Tensor, *memory: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The next word of several sentences a chip: log probabilities, attention, and the new state."""
+        hidden, cell = state.split(self.lstm.hidden_size, 2)
+        into, from_hidden, into_bias, hidden_bias = self.lstm.all_weights[0]
+        gates = nn.functional.linear(self._input(words, voices, unsaid, Memory(*memory)), into, into_bias)
+        gates = gates + nn.functional.linear(hidden, from_hidden, hidden_bias)
+        admit, keep, candidate, emit = gates.split(self.lstm.hidden_size, 2)
+        cell = keep.sigmoid() * cell + admit.sigmoid() * candidate.tanh()
+        hidden = emit.sigmoid() * cell.tanh()
+        blended, attention = self._attend(hidden, unsaid, Memory(*memory))
+        return self.logits(blended).log_softmax(2), attention.exp(), torch.cat([hidden, cell], 2)
+
+    def follow(self, words: Tensor, voices: Tensor, unsaid: Tensor, memory: Memory) -> tuple[Tensor, Tensor]:
+        """Every step of one given sentence a chip, at once: what `logits` takes, and log attention."""
+        hidden, _ = self.lstm(self._input(words, voices, unsaid, memory))
+        return self._attend(hidden, unsaid, memory)
+
+    def _input(self, words: Tensor, voices: Tensor, unsaid: Tensor, memory: Memory) -> Tensor:
+        return self.dropout(self.word(words)) + self.voice(voices) + self.unsaid(unsaid) + memory.scene
+
+    def _attend(self, hidden: Tensor, unsaid: Tensor, memory: Memory) -> tuple[Tensor, Tensor]:
+        query = self.query(torch.cat([hidden, unsaid], 2))
+        attention = (query @ memory.keys.transpose(1, 2) / 4).log_softmax(2)
+        seen = torch.cat([hidden, attention.exp() @ memory.values, unsaid], 2)
+        return self.dropout(torch.tanh(self.blend(seen))), attention
+
+
+class Decoder(nn.Module):
+    def __init__(self, backbone: Backbone, words: int, attributes: int, width: int) -> None:
+        super().__init__()
+        self.reader = Reader(backbone, attributes, width)
+        self.writer = Writer(words, attributes, width)

@@ -1,0 +1,61 @@
+"""The frozen vision transformer."""
+
+import safetensors.numpy
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from rs_caption.model.backbone import NORM_EPSILON, Backbone, adapt
+from rs_caption.model.hub import backbone_file, fetch
+
+
+class Encoder:
+    def __init__(self, backbone: Backbone, device: torch.device, precision: torch.dtype) -> None:
+        self._backbone, self._precision = backbone, precision
+        published = safetensors.numpy.load_file(fetch(backbone_file(backbone.repo)))
+        self._weights = {
+            # The patch weights take raw pixels, so they are too small for half precision.
+            name: torch.from_numpy(array).to(device, precision if name.startswith("blocks") else torch.float32)
+            for name, array in adapt(backbone, published).items()
+        }
+
+    def __call__(self, chips: Tensor) -> tuple[Tensor, Tensor]:
+        """The regions and summaries of prepared chips."""
+        backbone, weights, pixels = self._backbone, self._weights, chips.float()
+        patches = _cells(pixels, backbone.patches_a_side).flatten(2) @ weights["patch.weight"]
+        class_tokens = weights["class_token"].expand(len(chips), -1, -1)
+        tokens = torch.cat([class_tokens, patches + weights["patch.bias"]], 1).to(self._precision)
+        summary = []
+        for index in range(backbone.blocks):
+            tokens = self._block(tokens, f"blocks.{index}")
+            if index + 1 in backbone.taps:
+                normal = functional.layer_norm(tokens.float(), [backbone.width], eps=NORM_EPSILON)
+                summary += [normal[:, 0], normal[:, 1:].mean(1)]
+        grid = normal[:, 1:].unflatten(1, (backbone.patches_a_side, -1))
+        colours = _cells(pixels, backbone.regions_a_side)
+        spread = (colours - colours.mean(2, keepdim=True)).abs().mean(2)
+        regions = [_cells(grid, backbone.regions_a_side).mean(2), colours.mean(2), spread.log1p()]
+        return torch.cat(regions, 2), torch.cat(summary, 1)
+
+    def _block(self, tokens: Tensor, name: str) -> Tensor:
+        def parameters(layer: str) -> tuple[Tensor, Tensor]:
+            return self._weights[f"{name}.{layer}.weight"], self._weights[f"{name}.{layer}.bias"]
+
+        def norm(value: Tensor, layer: str) -> Tensor:
+            return functional.layer_norm(value, [self._backbone.width], *parameters(layer), NORM_EPSILON)
+
+        def linear(value: Tensor, layer: str) -> Tensor:
+            weight, bias = parameters(layer)
+            return functional.linear(value, weight.T, bias)
+
+        parts = linear(norm(tokens, "norm1"), "attn.qkv").unflatten(2, (3, self._backbone.heads, -1))
+        query, key, value = parts.permute(2, 0, 3, 1, 4)
+        attended = functional.scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2)
+        tokens = tokens + linear(attended, "attn.proj")
+        return tokens + linear(functional.gelu(linear(norm(tokens, "norm2"), "mlp.fc1")), "mlp.fc2")
+
+
+def _cells(images: Tensor, count: int) -> Tensor:
+    """Square images as (images, cells, places in a cell, channels)."""
+    grid = images.unflatten(2, (count, -1)).unflatten(1, (count, -1))
+    return grid.transpose(2, 3).flatten(3, 4).flatten(1, 2)

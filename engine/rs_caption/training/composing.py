@@ -1,0 +1,76 @@
+"""Training sentences for drawn scenes, and for sets of attributes that no labelled sentence names.
+
+They teach the decoder to follow any plan. No template runs when captioning.
+"""
+
+from collections.abc import Sequence
+from random import Random
+
+from rs_caption.training.concepts import LEXICON
+
+# Where the attribute's own name will not do. A plural ends in s.
+_NOUNS = {
+    "industrial": "industrial buildings",
+    "church": "a church",
+    "stadium": "a stadium",
+    "road": "a road",
+    "intersection": "an intersection",
+    "overpass": "an overpass",
+    "bridge": "a bridge",
+    "railway": "railway tracks",
+    "parking lot": "a parking lot",
+    "airport": "an airport",
+    "port": "a port",
+    "sports field": "a sports field",
+    "baseball field": "a baseball field",
+    "ball court": "ball courts",
+    "golf course": "a golf course",
+    "swimming pool": "a swimming pool",
+    "square": "a paved square",
+    "forest": "a forest",
+    "water": "a stretch of water",
+    "river": "a river",
+    "lake": "a lake",
+    "sea": "the sea",
+    "beach": "a beach",
+    "cloud": "clouds",
+}
+_FROM_ORBIT = {"buildings": "a built-up area", "grass": "grassland", "water": "open water"}
+_COVERS = {"forest", "grass", "farmland", "bare land", "desert", "mountains", "snow", "trees", "shrubs"}
+_ALONE = {
+    "blank": ["the tile is blank or washed-out , with nothing to see"],
+    "cloud": ["clouds cover the area and hide what lies below", "the whole area is hidden under a layer of cloud"],
+    "water": ["open water stretches across the whole area", "the whole area is covered by open water"],
+    "sea": ["the open sea stretches across the whole area"],
+}
+
+
+def compose(attributes: Sequence[int], random: Random, *, coarse: bool = False) -> str:
+    """A cleaned sentence that names exactly these attributes, the first as its subject."""
+    names = [LEXICON.names[attribute] for attribute in attributes]
+    nouns = {name: (_FROM_ORBIT if coarse else {}).get(name) or _NOUNS.get(name, name) for name in names}
+    if "blank" in names or (len(names) == 1 and names[0] in _ALONE):
+        return random.choice(_ALONE["blank" if "blank" in names else names[0]])
+    for veil, patterns in _VEILS.items():
+        if veil in names and len(names) > 1:
+            return random.choice(patterns).format(_listed([nouns[name] for name in names if name != veil]))
+    subject, *others = nouns.values()
+    ending = "" if subject.endswith("s") and not subject.endswith("ss") else "s"
+    if not others:
+        if names[0] in _COVERS or coarse:
+            return f"{subject} cover{ending} most of the ground in this area"
+        return f"the main feature of this area is {subject}" if ending else f"{subject} are the main feature of this area"
+    verb = random.choice([f"lie{ending} next to", f"lie{ending} close to"])
+    if len(others) == 1 and len(subject.split() + others[0].split()) < 4:
+        return f"{subject} and {others[0]} lie side by side in this area"
+    return f"{subject} {verb} {_listed(others)}"
+
+
+_VEILS = {
+    "cloud": ["clouds drift over {} and hide part of the area", "clouds partly hide an area with {}"],
+    "snow": ["snow covers the ground in an area with {}"],
+}
+
+
+def _listed(nouns: Sequence[str]) -> str:
+    return nouns[0] if len(nouns) == 1 else f"{' , '.join(nouns[:-1])} and {nouns[-1]}"

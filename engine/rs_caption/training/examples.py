@@ -1,0 +1,34 @@
+"""Everything that the default model learns from, or is checked against while it learns. No test split is read."""
+
+from functools import partial
+from pathlib import Path
+
+from rs_caption.model.voices import Voice
+from rs_caption.training.datasets import read_dataset
+from rs_caption.training.example import Example, Source
+from rs_caption.training.labels import read_tiles
+from rs_caption.training.scenes import views
+from rs_caption.training.scenes.labelled import drawn_examples
+
+CAPTION_SETS = {"rsicd": Voice.RSICD, "ucm": Voice.UCM}
+TRAIN, VALIDATION = "train", "val"
+DEGRADED_VIEWS = {TRAIN: 3, VALIDATION: 1}
+DRAWN_SCALE = {TRAIN: 1.0, VALIDATION: 0.06}
+
+
+def gather_examples(data: Path, table: Path) -> list[Example]:
+    examples = [
+        Example(partial(views.whole, image.path), Source.PICTURE, image.split, voice, None, image.captions)
+        for name, voice in CAPTION_SETS.items()
+        for image in read_dataset(data / name)
+        if image.split in (TRAIN, VALIDATION)
+    ]
+    tiles = read_tiles(table, data)
+    for number, tile in enumerate(tiles):
+        example = partial(Example, split=tile.split, voice=Voice.MAP, label=tile.label, captions=(tile.caption,))
+        examples.append(example(partial(views.plain, tile.crop), Source.TILE))
+        for view in range(DEGRADED_VIEWS[tile.split]):
+            examples.append(example(partial(views.degraded, tile.crop, 10 * number + view), Source.DEGRADED))
+    for split, scale in DRAWN_SCALE.items():
+        examples += drawn_examples(tiles, split, scale)
+    return examples

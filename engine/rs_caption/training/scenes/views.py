@@ -1,0 +1,85 @@
+"""Real imagery, as it is and as other sensors and days would show it."""
+
+from dataclasses import dataclass
+from io import BytesIO
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageFilter
+
+from rs_caption.model.chips import Chip, prepared, resized
+from rs_caption.model.pictures import read_picture
+
+SIZE = 224
+Canvas = NDArray[np.floating]
+"""RGB from 0 to 255, not yet rounded."""
+
+
+@dataclass(frozen=True)
+class Crop:
+    path: Path
+    x: int
+    y: int
+    size: int
+
+    def read(self) -> Chip:
+        return read_picture(self.path)[self.y : self.y + self.size, self.x : self.x + self.size]
+
+
+def whole(path: Path) -> Chip:
+    return prepared(read_picture(path), SIZE)
+
+
+def plain(crop: Crop) -> Chip:
+    return prepared(crop.read(), SIZE)
+
+
+def degraded(crop: Crop, seed: int) -> Chip:
+    random = np.random.default_rng(seed)
+    chip = turned(crop, random)
+    if random.random() < 0.4:
+        chip = _tilted(chip, random.uniform(-30, 30))
+    return photographed(chip.astype(np.float32), random)
+
+
+def turned(crop: Crop, random: np.random.Generator, size: int = SIZE) -> Chip:
+    return resized(np.rot90(crop.read(), random.integers(4))[:: random.choice([-1, 1])], size)
+
+
+def photographed(canvas: Canvas, random: np.random.Generator, *, recolour: bool = True) -> Chip:
+    """With some sensor's colour, sharpness, noise and compression."""
+    image = Image.fromarray(to_chip(_recoloured(canvas, random) if recolour else canvas))
+    if random.random() < 0.25:
+        image = image.filter(ImageFilter.GaussianBlur(random.uniform(0.4, 1.5)))
+    elif random.random() < 0.45:
+        image = image.filter(ImageFilter.UnsharpMask(random.uniform(1, 2.5), int(random.integers(40, 160)), 0))
+    grain = random.normal(0, random.uniform(0, 4) * random.random(), (SIZE, SIZE, 1))
+    image = Image.fromarray(to_chip(np.asarray(image) + grain))
+    if random.random() < 0.4:
+        image.save(compressed := BytesIO(), "JPEG", quality=int(random.integers(45, 92)))
+        image = Image.open(compressed)
+    return np.asarray(image)
+
+
+def to_chip(canvas: Canvas) -> Chip:
+    return np.clip(canvas + 0.5, 0, 255).astype(np.uint8)
+
+
+def _recoloured(canvas: Canvas, random: np.random.Generator) -> Canvas:
+    grey = canvas.mean(2, keepdims=True)
+    if random.random() < 0.1:
+        canvas = np.broadcast_to(grey, canvas.shape)
+    else:
+        canvas = (grey + (canvas - grey) * random.uniform(0.6, 1.5)) * random.normal(1, 0.04, 3)
+    canvas = canvas.mean() + (canvas - canvas.mean()) * random.uniform(0.75, 1.35)
+    canvas = 255 * np.clip(canvas / 255, 0, 1) ** np.exp(random.normal(0, 0.22))
+    haze = random.uniform(0, 0.35) if random.random() < 0.2 else 0
+    return canvas * (1 - haze) + haze * random.uniform(170, 230)
+
+
+def _tilted(chip: Chip, degrees: float) -> Chip:
+    margin = SIZE // 4
+    mirrored = np.pad(chip, ((margin, margin), (margin, margin), (0, 0)), "reflect")
+    tilted = Image.fromarray(mirrored).rotate(degrees, Image.Resampling.BICUBIC)
+    return np.asarray(tilted)[margin:-margin, margin:-margin]
