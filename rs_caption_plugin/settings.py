@@ -39,5 +39,3 @@ def default_engine_folder() -> Path:
     # Not in the profile: Windows copies roaming profiles at each login, and their paths are long.
     data = QStandardPaths.writableLocation(QStandardPaths.StandardLocation.GenericDataLocation)
     return Path(data) / "rs-caption-qgis"
-
-

@@ -1,10 +1,12 @@
 """Text that the user reads."""
 
 import html
+from pathlib import Path
 
 from qgis.PyQt.QtCore import QCoreApplication
 
 TITLE = "RS Caption"
+ICON = str(Path(__file__).with_name("icon.svg"))
 
 
 def tr(text: str) -> str:

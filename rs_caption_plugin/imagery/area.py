@@ -1,11 +1,14 @@
-"""Shapes between the map's coordinates and the engine's, which are longitude and latitude."""
+"""Shapes on their way between the map and the engine, which answers in longitude and latitude."""
 
 from __future__ import annotations
+
+from collections.abc import Iterable
 
 from qgis.core import (
     QgsCoordinateReferenceSystem,
     QgsCoordinateTransform,
     QgsCsException,
+    QgsFeature,
     QgsGeometry,
     QgsProject,
 )
@@ -16,6 +19,13 @@ from ..text import tr
 
 def degrees() -> QgsCoordinateReferenceSystem:
     return QgsCoordinateReferenceSystem("EPSG:4326")
+
+
+def union_of(features: Iterable[QgsFeature]) -> QgsGeometry:
+    shapes = [feature.geometry().makeValid() for feature in features if feature.hasGeometry()]
+    if not shapes:
+        raise PluginError(tr("The area has no features."))
+    return QgsGeometry.unaryUnion(shapes)
 
 
 def reproject(

@@ -26,7 +26,10 @@ class Downloads:
         status = reply.attribute(QNetworkRequest.Attribute.HttpStatusCodeAttribute)
         content_type = bytes(reply.rawHeader(b"Content-Type")).decode("latin-1")
         self.failures.pop(url, None)  # QGIS tries again, and the last try counts
-        if status == HTTPStatus.NO_CONTENT or reply.error() == QNetworkReply.NetworkError.ContentNotFoundError:
+        if (
+            status == HTTPStatus.NO_CONTENT
+            or reply.error() == QNetworkReply.NetworkError.ContentNotFoundError
+        ):
             self.some_were_absent = True
         elif reply.error() != QNetworkReply.NetworkError.NoError:
             answered = tr("The server answered with error {status}.").format(status=status)

@@ -2,41 +2,52 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
 from pathlib import Path
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from qgis.core import QgsRasterLayer
+from qgis.core import QgsDataSourceUri, QgsRasterLayer
 
 _CREDENTIAL = re.compile(
     r"key|token|sig|auth|secret|pass|user|session|credential|expires|policy|referer|x-amz|x-goog|^(s[et]|tk)$",
     re.IGNORECASE,
 )
-_URL = re.compile(r"https?://[^\s'\"]+")
+_URL = re.compile(r"https?://[^\s'\"&]+")
 
 
 def file_of(layer: QgsRasterLayer) -> Path | None:
     """The layer's file, where it is a plain one: no archive member, subdataset or URL."""
-    path = Path(layer.source())
-    return path if layer.providerType() == "gdal" and "://" not in layer.source() and path.is_file() else None
+    source = layer.source()
+    is_plain = layer.providerType() == "gdal" and "://" not in source and Path(source).is_file()
+    return Path(source).absolute() if is_plain else None
+
+
+def is_remote(layer: QgsRasterLayer) -> bool:
+    return layer.providerType() not in ("gdal", "virtualraster") or _host(layer) is not None
+
+
+def title_of(layer: QgsRasterLayer) -> str:
+    path = file_of(layer)
+    # QGIS names a layer that was opened by its URL after that URL, token and all.
+    return path.stem if path else re.split(r"[?]|\w+://", layer.name())[0].strip() or "imagery"
 
 
 def public_name(layer: QgsRasterLayer) -> str:
-    """For the `source` field. Of a URL only the host stays, as some services put their key in the path."""
+    """For the `source` field. It stays the same when the layer is renamed or its token is renewed.
+
+    Of a URL only the host shows, as some services put their key in the path.
+    """
     path = file_of(layer)
     if path:
         return str(path)
+    source = unquote(QgsDataSourceUri.removePassword(layer.source()))
+    parts = parse_qsl(source.replace("?", "&"), keep_blank_values=True)
+    lasting = sorted(part for part in parts if "/" in part[0] or not _CREDENTIAL.search(part[0]))
+    digest = hashlib.sha256(repr(lasting).encode()).hexdigest()[:8]
+    return f"{_host(layer) or layer.providerType()} layer {digest}"
+
+
+def _host(layer: QgsRasterLayer) -> str | None:
     url = _URL.search(unquote(layer.source()))
-    host = urlsplit(url.group().split("&")[0]).hostname if url else None
-    # QGIS names a layer that was opened by its URL after that URL.
-    name = re.split(r"[?]|\w+://", layer.name())[0].strip()
-    return f"{name} ({host or layer.providerType()})".strip()
-
-
-def identity(layer: QgsRasterLayer) -> str:
-    """Tells sources apart, and stays the same when a token is renewed or a folder moves. Store its hash."""
-    path = file_of(layer)
-    if path:
-        return f"{path.name} {path.stat().st_size}"
-    parts = parse_qsl(unquote(layer.source()).replace("?", "&"), keep_blank_values=True)
-    return repr(sorted(part for part in parts if "://" in part[0] or not _CREDENTIAL.search(part[0])))
+    return urlsplit(url.group()).hostname if url else None

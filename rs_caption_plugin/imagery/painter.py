@@ -11,6 +11,7 @@ from qgis.core import (
     QgsFeedback,
     QgsProject,
     QgsRasterBlockFeedback,
+    QgsRasterIterator,
     QgsRasterLayer,
     QgsRasterPipe,
     QgsRasterProjector,
@@ -19,7 +20,6 @@ from qgis.core import (
 from qgis.PyQt.QtCore import Qt
 from qgis.PyQt.QtGui import QImage, QPainter
 
-from ..errors import Cancelled
 from ..text import tr
 from .downloads import watch_downloads
 
@@ -56,7 +56,7 @@ class Painter:
                 if not feedback.isCanceled():
                     _draw_onto(image, pipe, extent, drawing)
         if feedback.isCanceled():
-            raise Cancelled
+            return {"error": tr("It was cancelled.")}
         if downloads.failures:
             return {"error": next(iter(downloads.failures.values()))}
         if drawing.errors() and not downloads.some_were_absent:
@@ -105,7 +105,12 @@ def _copy_pipe(layer: QgsRasterLayer, first: QgsRasterLayer) -> QgsRasterPipe:
 def _draw_onto(
     image: QImage, pipe: QgsRasterPipe, extent: QgsRectangle, feedback: QgsRasterBlockFeedback
 ) -> None:
-    block = pipe.last().block(1, extent, image.width(), image.height(), feedback)
+    parts = QgsRasterIterator(pipe.last())  # keeps each request within the size that a server allows
+    parts.startRasterRead(1, image.width(), image.height(), extent, feedback)
     painter = QPainter(image)
-    painter.drawImage(0, 0, block.image())
+    while not feedback.isCanceled():
+        has_part, _, _, block, left, top = parts.readNextRasterPart(1)
+        if not has_part:
+            break
+        painter.drawImage(left, top, block.image())
     painter.end()

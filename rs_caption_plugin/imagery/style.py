@@ -16,8 +16,9 @@ def style_change(layer: QgsRasterLayer) -> str:
     digest = _style_digest(layer)
     if layer.providerType() == "gdal":
         return "" if digest == _default_digest(layer.source()) else digest
-    # Opening a web layer again would wait for its server, and its renderer has nothing to change.
-    return digest if _has_colour_filters(layer) else ""
+    # Opening a web layer again would wait for its server. Ready-made pictures have no bands to change.
+    is_picture = layer.renderer().type() == "singlebandcolordata"
+    return "" if is_picture and not _has_colour_filters(layer) else digest
 
 
 @lru_cache(maxsize=1024)

@@ -2,24 +2,29 @@
 
 from __future__ import annotations
 
+import html
 import json
+import math
+import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from qgis.core import Qgis, QgsFeedback, QgsMessageLog
 
 from ..errors import Cancelled, PluginError
+from ..option_names import in_plugin_words
 from ..text import TITLE, tr
-from .child import Child, Log
+from .child import Child, IsCancelled, Log
 from .installation import engine_launch
 
+PROTOCOL = 1
 Message = dict[str, Any]
 Handlers = Mapping[str, Callable[[Any], Any]]
 """What to do with each kind of event or question that the engine sends while it works."""
 
 
 def log_message(text: str) -> None:
-    QgsMessageLog.logMessage(text, TITLE, Qgis.MessageLevel.Info, False)
+    QgsMessageLog.logMessage(html.escape(text, quote=False), TITLE, Qgis.MessageLevel.Info, False)
 
 
 class Engine:
@@ -31,26 +36,37 @@ class Engine:
         self._launch = launch
         self._log = log
         self._child: Child | None = None
+        self._closed = False
 
     def __enter__(self) -> Engine:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.stop()
+        self.close()
 
     def call(
-        self, request: str, arguments: Message, feedback: QgsFeedback, handlers: Handlers | None = None
+        self,
+        request: str,
+        arguments: Message,
+        feedback: QgsFeedback,
+        handlers: Handlers | None = None,
+        grace_seconds: float = 0,
     ) -> Message:
-        """Waits for the result. Cancelling kills the process; the layer's committed blocks survive that."""
+        """Waits for the result.
+
+        Cancelling kills the process, which loses nothing that it committed. A call that ends within
+        `grace_seconds` of being cancelled leaves the process warm.
+        """
         child = self._running_child()
-        child.send(json.dumps({"request": request, "arguments": arguments}))
+        child.send(json.dumps({"protocol": PROTOCOL, "request": request, "arguments": arguments}))
+        gives_up = _after_grace(feedback, grace_seconds)
         try:
-            reply = self._converse(child, feedback, handlers or {})
+            reply = self._converse(child, lambda: self._closed or gives_up(), handlers or {})
         except BaseException:
             self.stop()  # it is in mid-request, and its next lines would answer the wrong call
             raise
         if "error" in reply:
-            raise PluginError(reply["error"])
+            raise PluginError(in_plugin_words(reply["error"]))
         return reply["result"]
 
     def stop(self) -> None:
@@ -58,28 +74,51 @@ class Engine:
         if child:
             child.kill()
 
+    def close(self) -> None:
+        self._closed = True
+        self.stop()
+
     def _running_child(self) -> Child:
-        if self._child is None or not self._child.is_running:
+        child = self._child
+        if child is None or not child.is_running:
             self.stop()
             command, variables = self._launch or engine_launch()
-            self._child = Child([*command, "serve"], self._log, variables)
-        return self._child
+            child = self._child = Child([*command, "serve"], self._log, variables)
+        return child
 
-    def _converse(self, child: Child, feedback: QgsFeedback, handlers: Handlers) -> Message:
-        for line in child.lines(feedback.isCanceled):
-            if not line.startswith("{"):  # a wrapper script's own words
-                self._log(line)
+    def _converse(self, child: Child, is_cancelled: IsCancelled, handlers: Handlers) -> Message:
+        for line in child.lines(is_cancelled):
+            if not (line.startswith('{"') and line.endswith("}")):  # a wrapper's words, or a dying breath
+                self._log(line[:200])
                 continue
             message = json.loads(line)
             if "event" in message:
                 handlers[message["event"]](message["data"])
             elif "question" in message:
-                child.send(json.dumps({"answer": handlers[message["question"]](message["data"])}))
+                answer = handlers[message["question"]](message["data"])
+                if not is_cancelled():
+                    child.send(json.dumps({"answer": answer}))
             else:
                 return message
         status = child.wait()
         if child is not self._child:
             raise Cancelled
-        reason = tr("It was killed, perhaps for lack of memory.") if status == -9 else child.last_message
-        text = tr("The engine stopped with status {status}. {reason}")
-        raise PluginError(text.format(status=status, reason=reason))
+        raise PluginError(_why_it_stopped(status, child.last_message))
+
+
+def _after_grace(feedback: QgsFeedback, seconds: float) -> IsCancelled:
+    deadline = math.inf
+
+    def gives_up() -> bool:
+        nonlocal deadline
+        if feedback.isCanceled():
+            deadline = min(deadline, time.monotonic() + seconds)
+        return time.monotonic() >= deadline
+
+    return gives_up
+
+
+def _why_it_stopped(status: int, last_words: str) -> str:
+    if status == -9:
+        return tr("The engine was killed, perhaps for lack of memory.")
+    return tr("The engine stopped with status {status}. {reason}").format(status=status, reason=last_words)

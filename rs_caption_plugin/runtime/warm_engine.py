@@ -4,62 +4,71 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
 
 from qgis.core import QgsFeedback
 from qgis.PyQt.QtCore import QObject, pyqtSignal
 
 from ..errors import Cancelled, PluginError
-from .client import Engine, Message
+from .client import Engine
 
-Work = Callable[[Engine, QgsFeedback], Message]
+Work = Callable[[Engine, QgsFeedback], Any]
+"""Its feedback is cancelled when the answer is no longer wanted."""
 
 
 class WarmEngine:
     def __init__(self) -> None:
         self._engine = Engine()
-        self._feedback = QgsFeedback()
         self._executor = ThreadPoolExecutor(max_workers=1, thread_name_prefix="rs-caption")
+        self._unfinished: dict[Future[Any], QgsFeedback] = {}
 
-    def submit(self, work: Work) -> Future[Message]:
-        return self._executor.submit(work, self._engine, self._feedback)
+    def submit(self, work: Work, feedback: QgsFeedback) -> Future[Any]:
+        future = self._executor.submit(work, self._engine, feedback)
+        self._unfinished[future] = feedback
+        future.add_done_callback(self._unfinished.pop)
+        return future
 
     def restart(self) -> None:
         """Ends the process; the next call starts whichever engine the settings then name."""
         self._engine.stop()
 
     def close(self) -> None:
-        self._feedback.cancel()
-        self._executor.shutdown(cancel_futures=True)
-        self._engine.stop()
+        self._executor.shutdown(wait=False, cancel_futures=True)
+        for feedback in list(self._unfinished.values()):
+            feedback.cancel()
+        self._engine.close()
+        self._executor.shutdown()
 
 
-class LatestCall(QObject):
-    """Calls to the warm engine of which only the newest matters. Signals come on the GUI's thread."""
+class Caller(QObject):
+    """One widget's calls to the warm engine. Their results come back on the GUI's thread."""
 
-    answered = pyqtSignal(object)
     failed = pyqtSignal(str)
     _finished = pyqtSignal(object)
 
     def __init__(self, engine: WarmEngine, parent: QObject) -> None:
         super().__init__(parent)
         self._engine = engine
-        self._future: Future[Message] | None = None
+        self._awaited: dict[Future[Any], tuple[QgsFeedback, Callable[[Any], None]]] = {}
         self._finished.connect(self._deliver)
 
-    def start(self, work: Work) -> None:
-        self.drop()
-        self._future = self._engine.submit(work)
-        self._future.add_done_callback(self._finished.emit)
+    def start(self, work: Work, on_result: Callable[[Any], None]) -> None:
+        feedback = QgsFeedback()
+        future = self._engine.submit(work, feedback)
+        self._awaited[future] = feedback, on_result
+        future.add_done_callback(self._finished.emit)
 
     def drop(self) -> None:
-        future, self._future = self._future, None
-        if future:
+        """Gives up the calls made so far."""
+        awaited, self._awaited = self._awaited, {}
+        for future, (feedback, _) in awaited.items():
             future.cancel()
+            feedback.cancel()
 
-    def _deliver(self, future: Future[Message]) -> None:
-        if future is not self._future or future.cancelled():
+    def _deliver(self, future: Future[Any]) -> None:
+        _, on_result = self._awaited.pop(future, (None, None))
+        if on_result is None or future.cancelled():
             return
-        self._future = None
         try:
             result = future.result()
         except PluginError as error:
@@ -67,4 +76,4 @@ class LatestCall(QObject):
         except Cancelled:
             return
         else:
-            self.answered.emit(result)
+            on_result(result)

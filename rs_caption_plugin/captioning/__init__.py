@@ -1,0 +1,1 @@
+"""Captioning, as the dock and the Processing algorithms share it."""

@@ -1,0 +1,94 @@
+"""A captioning job, and the engine's calls about it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from qgis.core import QgsFeedback
+
+from ..imagery.sources import Imagery
+from ..option_names import in_plugin_words
+from ..runtime.client import Engine, Message
+from ..text import count_tiles, tr
+
+TILE_SIZES = (224, 500)
+MAX_OVERLAP = 0.5
+_GRACE_SECONDS = 10  # restarting the warm engine costs more than waiting this long for a stale answer
+
+
+@dataclass(frozen=True)
+class Options:
+    """The command line's options of the same names. None is their default there."""
+
+    tile_size: int = TILE_SIZES[0]
+    resolution: float | None = None
+    overlap: float = 0.0
+    bands: str | None = None
+    elevation: str | None = None
+    model: str | None = None
+    max_tiles: int | None = None
+    recaption: bool = False
+
+    @property
+    def label(self) -> str:
+        """What sets these tiles apart from the default ones, for a file's name."""
+        parts = [
+            f"{self.tile_size} px" if self.tile_size != Options.tile_size else "",
+            f"{self.resolution:g} m" if self.resolution else "",
+            tr("overlap {share:g}").format(share=self.overlap) if self.overlap else "",
+            tr("bands {bands}").format(bands=self.bands.replace(" ", "")) if self.bands else "",
+        ]
+        return " ".join(filter(None, parts))
+
+
+@dataclass(frozen=True)
+class Job:
+    imagery: Imagery
+    output: Path
+    options: Options
+    area: Message | None = None
+    polygons: str | None = None
+
+    def run(self, feedback: QgsFeedback, on_event: Callable[[Message], None]) -> Message:
+        """In a process of its own, so that the warm engine stays free for clicks."""
+
+        def follow(event: Message) -> None:
+            if event.get("total"):
+                feedback.setProgress(100 * event["done"] / event["total"])
+            on_event(event)
+
+        with Engine() as engine:
+            handlers = {**self.imagery.handlers(feedback), "progress": follow}
+            return engine.call("caption", {"job": self._description()}, feedback, handlers)
+
+    def ask(self, request: str, engine: Engine, feedback: QgsFeedback, **arguments: object) -> Message:
+        """A short call to the warm engine."""
+        message = {"job": self._description(), **arguments}
+        return engine.call(request, message, feedback, self.imagery.handlers(feedback), _GRACE_SECONDS)
+
+    def _description(self) -> Message:
+        return {
+            "imagery": self.imagery.description,
+            "output": str(self.output),
+            "options": {name: value for name, value in asdict(self.options).items() if value is not None},
+            "area": self.area,
+            "polygons": self.polygons,
+        }
+
+
+def describe_summary(summary: Message) -> str:
+    text = tr("Captioned {tiles}.").format(tiles=count_tiles(summary["captioned"]))
+    if summary["already_done"]:
+        text += " " + tr("Done earlier: {tiles}.").format(tiles=count_tiles(summary["already_done"]))
+    return text
+
+
+def describe_failures(summary: Message) -> str:
+    """Empty if all went well."""
+    failures = summary["failures"]
+    if not failures:
+        return ""
+    text = tr("Parts that could not be read: {count}. Run again to try them once more. The first: {reason}")
+    return text.format(count=len(failures), reason=in_plugin_words(failures[0]["reason"]))

@@ -1,0 +1,67 @@
+"""Caption layers in the project."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from qgis.core import QgsMapLayer, QgsProject, QgsProviderRegistry, QgsVectorLayer
+
+TABLE = "captions"
+_FIELDS = {"tile_id", "source", "caption", "correction", "tags"}
+
+
+def stored_at(layer: QgsVectorLayer) -> tuple[Path, str | None] | None:
+    """The layer's file, and its name inside that file."""
+    if layer.providerType() != "ogr":
+        return None
+    parts = QgsProviderRegistry.instance().decodeUri("ogr", layer.source())
+    path = Path(parts["path"])
+    return (path, parts.get("layerName") or None) if path.is_file() and not parts.get("vsiPrefix") else None
+
+
+def caption_file(layer: QgsMapLayer | None) -> Path | None:
+    """The GeoPackage behind a layer that the engine wrote; None for any other layer."""
+    if not isinstance(layer, QgsVectorLayer) or not set(layer.fields().names()) >= _FIELDS:
+        return None
+    path, table = stored_at(layer) or (None, None)
+    is_copy = table is None and "score" in layer.fields().names()  # saved search hits
+    return (
+        path if path and path.suffix.lower() == ".gpkg" and table in (TABLE, None) and not is_copy else None
+    )
+
+
+def caption_layers() -> dict[QgsVectorLayer, Path]:
+    """Topmost first."""
+    files = {layer: caption_file(layer) for layer in QgsProject.instance().layerTreeRoot().layerOrder()}
+    return {layer: path for layer, path in files.items() if path}
+
+
+def open_layer(path: Path, with_style: bool = True) -> QgsVectorLayer:
+    options = QgsVectorLayer.LayerOptions(loadDefaultStyle=with_style)
+    return QgsVectorLayer(f"{path}|layername={TABLE}", path.stem, "ogr", options)
+
+
+def show_layer(path: Path) -> QgsVectorLayer | None:
+    """Adds the file's captions to the top of the map, or reads them again if they are there."""
+    loaded = refresh_layers(path)
+    if loaded:
+        return loaded[0]
+    layer = open_layer(path)
+    if not layer.isValid():
+        return None
+    add_on_top(layer)
+    return layer
+
+
+def add_on_top(layer: QgsVectorLayer) -> None:
+    QgsProject.instance().addMapLayer(layer, False)
+    QgsProject.instance().layerTreeRoot().insertLayer(0, layer)
+
+
+def refresh_layers(path: Path) -> list[QgsVectorLayer]:
+    loaded = [layer for layer, file in caption_layers().items() if file.resolve() == path.resolve()]
+    for layer in loaded:
+        layer.reload()
+        layer.updateExtents()
+        layer.triggerRepaint()
+    return loaded

@@ -1,0 +1,1 @@
+"""The dock, and what it draws on the map."""

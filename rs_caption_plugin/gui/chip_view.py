@@ -1,0 +1,79 @@
+"""Shows a chip and its caption, and lights up where the model looked for a word."""
+
+from __future__ import annotations
+
+import html
+from collections.abc import Sequence
+
+from qgis.PyQt.QtCore import QRect, QSize, Qt, pyqtSignal
+from qgis.PyQt.QtGui import QColor, QImage, QPainter, QPaintEvent
+from qgis.PyQt.QtWidgets import QLabel, QSizePolicy, QWidget
+
+Weights = Sequence[Sequence[float]]
+_DARKEST = 205
+
+
+class ChipView(QWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self._chip = QImage()
+        self._shade = QImage()
+        self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Preferred)
+
+    def sizeHint(self) -> QSize:
+        return QSize(224, 280)
+
+    def minimumSizeHint(self) -> QSize:
+        return QSize(160, 160)
+
+    def show_chip(self, chip: QImage) -> None:
+        self._chip = chip
+        self.light_up(None)
+
+    def light_up(self, weights: Weights | None) -> None:
+        self._shade = _shade(weights) if weights else QImage()
+        self.update()
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        side = min(self.width(), self.height())
+        square = QRect((self.width() - side) // 2, 0, side, side)
+        painter = QPainter(self)
+        painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
+        painter.drawImage(square, self._chip)
+        painter.drawImage(square, self._shade)
+        painter.end()
+
+
+def _shade(weights: Weights) -> QImage:
+    """Clear where the weight is highest, and dark where it is nothing."""
+    highest = max(map(max, weights)) or 1
+    shade = QImage(len(weights[0]), len(weights), QImage.Format.Format_ARGB32)
+    for y, row in enumerate(weights):
+        for x, weight in enumerate(row):
+            shade.setPixelColor(x, y, QColor(0, 0, 20, round(_DARKEST * (1 - weight / highest) ** 2)))
+    return shade
+
+
+class Sentence(QLabel):
+    """`pointed` gives the index of the word under the mouse or chosen by keyboard, or -1."""
+
+    pointed = pyqtSignal(int)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.setWordWrap(True)
+        self.setTextFormat(Qt.TextFormat.RichText)
+        self.setTextInteractionFlags(Qt.TextInteractionFlag.TextBrowserInteraction)
+        font = self.font()
+        font.setPointSizeF(font.pointSizeF() * 1.25)
+        self.setFont(font)
+        self.linkHovered.connect(self._point)
+        self.linkActivated.connect(self._point)
+
+    def show_sentence(self, text: str) -> None:
+        style = f"color: {self.palette().windowText().color().name()}; text-decoration: none"
+        words = enumerate(map(html.escape, text.split()))
+        self.setText(" ".join(f'<a href="{index}" style="{style}">{word}</a>' for index, word in words))
+
+    def _point(self, link: str) -> None:
+        self.pointed.emit(int(link) if link else -1)

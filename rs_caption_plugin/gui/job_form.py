@@ -1,0 +1,108 @@
+"""The form that describes a captioning job."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from qgis.gui import QgisInterface, QgsCollapsibleGroupBoxBasic, QgsDoubleSpinBox, QgsFileWidget, QgsSpinBox
+from qgis.PyQt.QtCore import pyqtSignal
+from qgis.PyQt.QtWidgets import QCheckBox, QFormLayout, QLineEdit, QWidget
+
+from ..captioning.job import MAX_OVERLAP, TILE_SIZES, Job, Options
+from ..captioning.output import as_geopackage, default_output
+from ..imagery.sources import Imagery
+from ..option_names import option_texts
+from ..settings import typed_path
+from ..text import as_html, tr
+from .area_picker import AreaPicker
+from .imagery_picker import ImageryPicker
+
+
+class JobForm(QWidget):
+    changed = pyqtSignal()
+
+    def __init__(self, iface: QgisInterface) -> None:
+        super().__init__()
+        self.imagery = ImageryPicker(iface)
+        self.area = AreaPicker(iface)
+        self.output = QgsFileWidget()
+        self.output.setStorageMode(QgsFileWidget.StorageMode.SaveFile)
+        self.output.setFilter(tr("GeoPackage (*.gpkg)"))
+        self.output.setConfirmOverwrite(False)  # a run adds to the file
+        self.advanced = AdvancedOptions()
+
+        layout = QFormLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
+        layout.addRow(tr("Imagery"), self.imagery)
+        layout.addRow(tr("Area"), self.area)
+        layout.addRow(tr("Save to"), self.output)
+        layout.addRow(self.advanced)
+        for signal in (
+            self.imagery.changed,
+            self.area.changed,
+            self.output.fileChanged,
+            self.advanced.changed,
+        ):
+            signal.connect(self.changed)
+
+    def job(self) -> Job:
+        imagery = self.imagery.imagery()
+        output = self.output_for(imagery)
+        self.output.lineEdit().setPlaceholderText(output.name)
+        self.output.lineEdit().setToolTip(as_html(str(output)))
+        return Job(imagery, output, self.advanced.options(), self.area.area())
+
+    def output_for(self, imagery: Imagery) -> Path:
+        typed = typed_path(self.output.lineEdit().text())
+        return as_geopackage(typed) if typed else default_output(imagery, self.advanced.options())
+
+
+class AdvancedOptions(QgsCollapsibleGroupBoxBasic):
+    changed = pyqtSignal()
+
+    def __init__(self) -> None:
+        super().__init__(tr("Advanced"))
+        self.tile_size, self.max_tiles = QgsSpinBox(), QgsSpinBox()
+        self.resolution, self.overlap = QgsDoubleSpinBox(), QgsDoubleSpinBox()
+        self.bands, self.elevation, self.model = QLineEdit(), QLineEdit(), QLineEdit()
+        self.recaption = QCheckBox()
+        self.tile_size.setRange(*TILE_SIZES)
+        self.tile_size.setSuffix(tr(" px"))
+        self.resolution.setRange(0, 2000)
+        self.resolution.setSuffix(tr(" m a pixel"))
+        self.overlap.setRange(0, MAX_OVERLAP)
+        self.max_tiles.setRange(0, 2**31 - 1)
+        for box in (self.resolution, self.overlap):
+            box.setSingleStep(0.1)
+        for box in (self.resolution, self.max_tiles):
+            box.setSpecialValueText(tr("Automatic"))
+        for box in (self.tile_size, self.resolution, self.overlap, self.max_tiles):
+            box.valueChanged.connect(self.changed)
+        for line in (self.bands, self.elevation, self.model):
+            line.editingFinished.connect(self.changed)
+        self.bands.setPlaceholderText(tr("Automatic"))
+        self.model.setPlaceholderText(tr("Built in"))
+        self.recaption.toggled.connect(self.changed)
+
+        layout = QFormLayout(self)
+        for name, (label, hint) in option_texts().items():
+            widget = getattr(self, name)
+            widget.setToolTip(as_html(hint))
+            layout.addRow(label, widget)
+        self.setCollapsed(True)
+
+    def options(self) -> Options:
+        def text(line: QLineEdit) -> str | None:
+            return line.text().strip().strip('"') or None
+
+        return Options(
+            tile_size=self.tile_size.value(),
+            resolution=self.resolution.value() or None,
+            overlap=self.overlap.value(),
+            bands=text(self.bands),
+            elevation=text(self.elevation),
+            model=text(self.model),
+            max_tiles=self.max_tiles.value() or None,
+            recaption=self.recaption.isChecked(),
+        )

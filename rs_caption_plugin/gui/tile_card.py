@@ -1,0 +1,79 @@
+"""What the model says about one tile, and the means to correct it."""
+
+from __future__ import annotations
+
+import base64
+
+from qgis.PyQt.QtCore import Qt, pyqtSignal
+from qgis.PyQt.QtGui import QImage
+from qgis.PyQt.QtWidgets import QLineEdit, QListWidget, QListWidgetItem, QPushButton, QVBoxLayout, QWidget
+
+from ..runtime.client import Message
+from ..text import tr
+from .chip_view import ChipView, Sentence, Weights
+from .widgets import plain_label, row
+
+
+class TileCard(QWidget):
+    corrected = pyqtSignal(str)
+    """Empty to remove the correction."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._attention: list[Weights] = []
+        self._sent: str | None = ""
+        self.chip = ChipView()
+        self.sentence = Sentence()
+        self.facts = plain_label()
+        self._invitation = plain_label(tr("Not right? Pick another sentence, or write your own:"))
+        self.alternatives = QListWidget()
+        self.alternatives.setWordWrap(True)
+        self.alternatives.setAlternatingRowColors(True)
+        self.alternatives.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.alternatives.setMaximumHeight(self.fontMetrics().lineSpacing() * 7)
+        self.correction = QLineEdit()
+        self.correction.setPlaceholderText(tr("Your correction"))
+        self.correction.setClearButtonEnabled(True)
+        self.save = QPushButton(tr("Save"))
+
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        for widget in (self.chip, self.sentence, self.facts, self._invitation, self.alternatives):
+            layout.addWidget(widget)
+        layout.addWidget(row(self.correction, self.save))
+
+        self.sentence.pointed.connect(self._light_up)
+        self.alternatives.itemClicked.connect(self._pick)
+        self.alternatives.itemActivated.connect(self._pick)
+        self.correction.editingFinished.connect(self.submit)  # so that clicking elsewhere loses nothing
+        self.save.clicked.connect(self.submit)
+
+    def show_tile(self, tile: Message) -> None:
+        self._attention = tile["attention"]
+        self.chip.show_chip(QImage.fromData(base64.b64decode(tile["picture"])))
+        self.sentence.show_sentence(tile["caption"])
+        facts = tr("Confidence: {confidence:.0%}\nTags: {tags}")
+        self.facts.setText(facts.format(confidence=tile["confidence"], tags=", ".join(tile["tags"]) or "-"))
+        self.alternatives.clear()
+        self.alternatives.addItems(tile["alternatives"])
+        self.alternatives.setVisible(bool(tile["alternatives"]))
+        self._sent = tile["correction"] or ""
+        self.correction.setText(self._sent)
+        self.correction.setCursorPosition(0)
+
+    def submit(self) -> None:
+        text = self.correction.text().strip()
+        if text != self._sent:
+            self._sent = text
+            self.corrected.emit(text)
+
+    def allow_retry(self) -> None:
+        self._sent = None
+
+    def _pick(self, item: QListWidgetItem) -> None:
+        self.correction.setText(item.text())
+        self.correction.setCursorPosition(0)
+        self.submit()
+
+    def _light_up(self, word: int) -> None:
+        self.chip.light_up(self._attention[word] if word >= 0 else None)

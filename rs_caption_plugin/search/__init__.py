@@ -1,0 +1,1 @@
+"""Searching a vector layer, as the dock, the locator and Processing share it."""
