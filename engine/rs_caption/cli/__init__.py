@@ -8,7 +8,7 @@ import click
 
 from rs_caption.errors import OptionError, RsCaptionError
 
-COMMANDS = ["caption", "search", "describe", "report", "evaluate", "doctor", "serve"]
+COMMANDS = ["caption", "search", "describe", "report", "export", "evaluate", "doctor", "serve"]
 INTERRUPTED = 130
 
 

@@ -1,0 +1,119 @@
+"""Runs blocks on a dask.distributed cluster. The workers read and caption; only the client writes."""
+
+import logging
+import time
+from collections.abc import Iterator
+from concurrent.futures import CancelledError, Future
+from contextlib import contextmanager
+from functools import lru_cache
+from threading import Lock
+from typing import Any
+
+from rs_caption.errors import DeviceError, MissingExtraError
+from rs_caption.jobs.pools import Pool
+from rs_caption.jobs.source import failure_of
+from rs_caption.jobs.worker import ModelChoice, Outcome, Task, Worker
+
+try:
+    import distributed
+except ImportError as error:
+    raise MissingExtraError("--scheduler", "dask") from error
+
+log = logging.getLogger(__name__)
+
+_CONNECT_TIMEOUT_S = 10
+_RECOUNT_S = 5
+_loading = Lock()
+
+
+@contextmanager
+def cluster_pool(model: ModelChoice, address: str) -> Iterator[Pool]:
+    try:
+        client = distributed.Client(address, timeout=_CONNECT_TIMEOUT_S, set_as_default=False)
+    except (OSError, ValueError) as error:
+        message = (
+            f"No Dask scheduler answers at {address}. Start one with `dask scheduler`, and check the address."
+        )
+        raise DeviceError(message) from error
+    with client:
+        cluster = _Cluster(client, model, address)
+        yield Pool(cluster.describe(), cluster.submit, cluster.capacity)
+
+
+class _Cluster:
+    def __init__(self, client: distributed.Client, model: ModelChoice, address: str) -> None:
+        self._client, self._model, self._address = client, model, address
+        self._threads: dict[str, int] | None = None
+        self._counted_at = -float("inf")
+
+    def describe(self) -> str:
+        self.capacity()
+        try:
+            device = self._client.submit(_device, self._model, pure=False).result()
+        except (CancelledError, distributed.KilledWorker, ImportError) as error:
+            message = "The Dask workers cannot start the model. Install the same rs-caption on each."
+            raise DeviceError(message) from error
+        return f"{device} (Dask at {self._address})"
+
+    def capacity(self) -> int:
+        """Workers may join and leave while the job runs."""
+        if time.monotonic() - self._counted_at > _RECOUNT_S:
+            try:
+                threads = self._client.nthreads()
+            except Exception as error:  # Dask's type for it depends on how the scheduler went
+                raise self._lost() from error
+            if not threads and self._threads != {}:
+                log.warning("Waiting for a worker. Start one with: dask worker %s", self._address)
+            self._threads, self._counted_at = threads, time.monotonic()
+        return max(1, sum((self._threads or {}).values()))
+
+    def submit(self, task: Task) -> Future[Outcome]:
+        answer: Future[Outcome] = Future()
+
+        def settle(remote: Any) -> None:
+            try:
+                answer.set_result(remote.result())
+            except distributed.KilledWorker:
+                reason = "Each worker that read this block died."
+                answer.set_result(Outcome(failure=failure_of(task.scene.name, reason, task.block)))
+            except (CancelledError, OSError):
+                answer.set_exception(self._lost())
+            except Exception as error:
+                answer.set_exception(error)
+
+        try:
+            # Dask logs a failed task's arguments, and a URL among them may hold a token.
+            remote = self._client.submit(_Call(self._model, task), pure=False)
+        except Exception as error:
+            raise self._lost() from error
+        remote.add_done_callback(settle)
+        return answer
+
+    def _lost(self) -> DeviceError:
+        return DeviceError(f"Lost the Dask scheduler at {self._address}. Run the same command to go on.")
+
+
+class _Call:
+    def __init__(self, model: ModelChoice, task: Task) -> None:
+        self._model, self._task = model, task
+
+    def __call__(self) -> Outcome:
+        return _worker(self._model).run(self._task)
+
+    def __repr__(self) -> str:
+        return "caption_block"
+
+
+def _device(model: ModelChoice) -> str:
+    return _worker(model).device
+
+
+def _worker(model: ModelChoice) -> Worker:
+    with _loading:
+        return _load(model)
+
+
+@lru_cache(maxsize=1)
+def _load(model: ModelChoice) -> Worker:
+    threads = distributed.get_worker().state.nthreads
+    return Worker(model, readers=threads, threads=threads)

@@ -1,0 +1,42 @@
+"""A dry run: what a job would do, and about how long it would take."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from shapely import Geometry
+
+from rs_caption.jobs.exporting import check_target
+from rs_caption.jobs.plan import Count, OnScan, Plan
+from rs_caption.jobs.request import Request
+from rs_caption.jobs.shape import DEGREES
+from rs_caption.jobs.speed import seconds_a_tile
+from rs_caption.layer.files import check_writable
+from rs_caption.layer.schema import Failure
+
+
+@dataclass(frozen=True)
+class Preview:
+    counts: list[Count]
+    """One for each raster, or one for a mosaic."""
+    files: int
+    tiles: int
+    to_do: int
+    seconds: float
+    failures: list[Failure]
+    _plan: Plan
+
+    def outlines(self) -> Iterator[Geometry]:
+        """Of every tile in the job's unfinished rasters, in longitude and latitude."""
+        for work in self._plan.works:
+            for block in work.blocks():
+                yield from (work.outline(tile, DEGREES) for tile in block.tiles)
+
+
+def dry_run(request: Request, on_scan: OnScan | None = None) -> Preview:
+    check_writable(request.store)
+    if request.export:
+        check_target(request.store, request.export, request.overwrite)
+    plan = Plan(request, on_scan)
+    to_do = plan.total - plan.done
+    seconds = round(to_do * seconds_a_tile(request, plan.model), 1) if to_do else 0.0
+    return Preview(plan.counts, len(plan.files), plan.total, to_do, seconds, plan.failures, plan)

@@ -1,0 +1,127 @@
+"""Runs a captioning job: blocks go out to a pool, and come back in order to be committed."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import asdict, dataclass, field
+from functools import partial
+from typing import Any
+
+from rs_caption.jobs.exporting import check_target, export_for_job
+from rs_caption.jobs.plan import OnScan, Plan
+from rs_caption.jobs.pools import Pool, local_pool
+from rs_caption.jobs.request import Request
+from rs_caption.jobs.speed import note_speed
+from rs_caption.jobs.work import Work
+from rs_caption.jobs.worker import Outcome, Task
+from rs_caption.jobs.writer import Writer, open_writer
+from rs_caption.layer.files import check_writable, sole_job
+from rs_caption.layer.ledger import read_origins
+from rs_caption.layer.schema import Failure
+
+Event = dict[str, Any]
+OnEvent = Callable[[Event], None]
+
+
+@dataclass
+class Summary:
+    captioned: int = 0
+    already_done: int = 0
+    """Tiles that earlier runs captioned, or found to hold no imagery."""
+    failures: list[Failure] = field(default_factory=list)
+    seconds: float = 0.0
+
+
+def run(request: Request, on_event: OnEvent = lambda event: None, on_scan: OnScan | None = None) -> Summary:
+    """Raises where the job cannot start or go on. A bad file or block is a failure in the summary."""
+    start = time.monotonic()
+    check_writable(request.store)
+    with sole_job(request.store):
+        if request.export:
+            check_target(request.store, request.export, request.overwrite)
+        plan = Plan(request, on_scan)
+        with ExitStack() as stack:
+            # The model loads first, so that a job that cannot run leaves the output as it was.
+            pool = stack.enter_context(_open_pool(plan)) if plan.done < plan.total else None
+            summary = _Job(plan, stack.enter_context(open_writer(plan)), on_event).run(pool)
+        if request.export:
+            check_target(request.store, request.export, request.overwrite)
+            export_for_job(request.store, request.export)
+    summary.seconds = round(time.monotonic() - start, 2)
+    counts = {"captioned": summary.captioned, "already_done": summary.already_done}
+    on_event({"event": "end", **counts, "failed": len(summary.failures), "seconds": summary.seconds})
+    return summary
+
+
+def _open_pool(plan: Plan) -> AbstractContextManager[Pool]:
+    if plan.request.scheduler:
+        from rs_caption.jobs.cluster import cluster_pool  # Dask is an extra
+
+        return cluster_pool(plan.model, plan.request.scheduler)
+    return local_pool(plan.model, plan.request.workers, plan.found.sources)
+
+
+class _Job:
+    def __init__(self, plan: Plan, writer: Writer, on_event: OnEvent) -> None:
+        self._plan, self._writer, self._on_event = plan, writer, on_event
+        self._summary = Summary(already_done=plan.done)
+        self._done = plan.done
+        self._is_intact = True  # whether the current work has had no failure
+
+    def run(self, pool: Pool | None) -> Summary:
+        plan, start = self._plan, time.monotonic()
+        self._writer.begin()
+        counts = {"files": len(plan.files), "total": plan.total, "done": plan.done}
+        self._on_event(
+            {"event": "start", "output": str(plan.request.store), **counts, "device": pool and pool.device}
+        )
+        for failure in plan.failures:
+            self._report(failure)
+        steps: deque[Callable[[], None]] = deque()
+        for step in self._steps(pool):
+            steps.append(step)
+            # Only so much is read ahead, which keeps memory flat.
+            while len(steps) > (4 * pool.capacity() if pool else 0):
+                steps.popleft()()
+        while steps:
+            steps.popleft()()
+        self._writer.end()
+        note_speed(plan.request, plan.model, self._summary.captioned, time.monotonic() - start)
+        return self._summary
+
+    def _steps(self, pool: Pool | None) -> Iterator[Callable[[], None]]:
+        """Sends each block off, and yields what is left to do for it."""
+        for work in self._plan.works:
+            is_local = all(file.source.is_local for file in work.files)
+            for block in work.blocks_to_do(partial(read_origins, self._writer.database)):
+                if pool is None:  # a row was deleted since the plan was made
+                    return
+                task = Task(work.scene, block.key, block.tiles, self._plan.crs, is_local)
+                yield partial(self._commit, work, task, pool.submit(task))
+            yield partial(self._finish, work)
+
+    def _commit(self, work: Work, task: Task, future: Future[Outcome]) -> None:
+        while not wait([future], timeout=0.2).done:  # on Windows, Ctrl-C cannot break an endless wait
+            pass
+        outcome = future.result()
+        entries = work.entries(task.tiles, outcome, self._plan.crs)
+        self._writer.commit(entries, outcome.failure)
+        captioned = sum(entry.row is not None for entry in entries)
+        self._summary.captioned += captioned
+        self._done += len(task.tiles)
+        if outcome.failure:
+            self._is_intact = False
+            self._report(outcome.failure)
+        counts = {"captioned": captioned, "done": self._done, "total": self._plan.total}
+        self._on_event({"event": "block", "source": work.scene.name, **counts})
+
+    def _finish(self, work: Work) -> None:
+        if self._is_intact:
+            self._writer.finish(work)
+        self._is_intact = True
+
+    def _report(self, failure: Failure) -> None:
+        self._summary.failures.append(failure)
+        self._on_event({"event": "failure", **asdict(failure)})

@@ -1,0 +1,45 @@
+"""How fast this machine captions, for estimates."""
+
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from rs_caption.cache import cache_folder
+from rs_caption.jobs.request import Request
+from rs_caption.jobs.source import digest_of
+from rs_caption.jobs.worker import ModelChoice
+from rs_caption.model import load_captioner
+
+_TILES_THAT_TELL = 64
+_TRIAL_CHIPS = 8
+
+
+def note_speed(request: Request, model: ModelChoice, tiles: int, seconds: float) -> None:
+    if tiles >= _TILES_THAT_TELL:
+        _store(request, model, seconds / tiles)
+
+
+def seconds_a_tile(request: Request, model: ModelChoice) -> float:
+    """From the last job like this one or, before the first, from a short trial of the model."""
+    with suppress(OSError, ValueError):
+        return float(_note(request, model).read_text())
+    captioner = load_captioner(model.name, model.device)
+    count = max(_TRIAL_CHIPS, captioner.batch_size)
+    chips = list(np.random.default_rng(0).integers(0, 256, (count, 224, 224, 3), np.uint8))
+    captioner.caption(chips[:1], [0.5])  # the first call is slow
+    start = time.perf_counter()
+    captioner.caption(chips, [0.5] * count)
+    seconds = (time.perf_counter() - start) / count
+    _store(request, model, seconds)
+    return seconds
+
+
+def _store(request: Request, model: ModelChoice, seconds: float) -> None:
+    with suppress(OSError):  # an estimate is not worth a failed job
+        _note(request, model).write_text(repr(seconds))
+
+
+def _note(request: Request, model: ModelChoice) -> Path:
+    return cache_folder("speed") / digest_of(model.digest, model.device, request.workers, request.scheduler)

@@ -1,0 +1,123 @@
+"""Opens a job's rasters, but for those that are finished. Nothing here writes."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import asdict, dataclass, replace
+from typing import Any, TypeVar
+
+from rs_caption.errors import OutputError
+from rs_caption.jobs.register import File, Register
+from rs_caption.jobs.request import Request
+from rs_caption.jobs.source import Source, as_raster, digest_of, failure_of, is_remote
+from rs_caption.layer.schema import Failure
+from rs_caption.raster import Grid, Reading, Scene, open_mosaic, open_scene, public_name
+
+Given = TypeVar("Given")
+Made = TypeVar("Made")
+
+_THREADS = 4
+
+
+@dataclass(frozen=True)
+class Imagery:
+    """One raster, or the sheets of a mosaic."""
+
+    files: Sequence[File]
+    scene: Scene | None = None
+    """None where it was finished, and so not opened."""
+
+
+class Survey:
+    def __init__(
+        self, request: Request, register: Register, is_finished: Callable[[Sequence[File]], bool]
+    ) -> None:
+        self.failures: list[Failure] = []
+        self._request, self._register, self._is_finished = request, register, is_finished
+        self._hints = {name: value for name, value in asdict(request.reading).items() if value is not None}
+
+    def run(self, sources: Sequence[Source]) -> Iterator[Imagery]:
+        prints = self._try_each(self._register.fingerprint, sources, lambda source: source.name)
+        files = (self._register.identify(source, fingerprint) for source, fingerprint in prints)
+        groups = filter(None, [list(files)]) if self._request.mosaic else ([file] for file in files)
+        marked = ((group, self._needs_no_opening(group)) for group in groups)
+        for (group, _), scene in self._try_each(self._open, marked, lambda pair: pair[0][0].source.name):
+            yield self._settle(group, scene) if scene else Imagery(group)
+
+    def _needs_no_opening(self, files: Sequence[File]) -> bool:
+        same_hints = all(self._hints_for(file) == file.record.hints for file in files)
+        return same_hints and self._is_finished(files)
+
+    def _hints_for(self, file: File) -> dict[str, Any]:
+        """A hint that once made a file readable holds for it in later runs."""
+        hints = {"bands": file.source.bands, **file.record.hints, **self._hints}
+        return {name: _as_stored(value) for name, value in hints.items() if value is not None}
+
+    def _open(self, marked: tuple[Sequence[File], bool]) -> Scene | None:
+        files, is_finished = marked
+        if is_finished or files[0].source.scene:
+            return None if is_finished else files[0].source.scene
+        hints = {name: value for file in files for name, value in self._hints_for(file).items()}
+        reading = Reading.parse(**{**hints, **self._hints})
+        sheets = [as_raster(file.source.locations) for file in files]
+        if not self._request.mosaic:
+            return open_scene(sheets[0], reading)
+        return open_mosaic(sheets, reading)
+
+    def _settle(self, files: Sequence[File], scene: Scene) -> Imagery:
+        skipped = dict(scene.skipped)
+        self.failures += [failure_of(name, message) for name, message in skipped.items()]
+        files = [file for file in files if file.source.name not in skipped]
+        is_mosaic = self._request.mosaic and not files[0].source.scene
+        label = "" if is_mosaic else files[0].source.label
+        prefix = self._register.claim_prefix(
+            digest_of(label, Grid(scene, self._request.tiling).signature), files
+        )
+        for file in files:
+            anchor = None
+            file.record = replace(file.record, hints=self._hints_for(file), prefix=prefix, anchor=anchor)
+            if not self._request.recaption:
+                _refuse_another_reading(file, self._request)
+        return Imagery(files, scene)
+
+    def _try_each(
+        self, work: Callable[[Given], Made], items: Iterable[Given], name_of: Callable[[Given], str]
+    ) -> Iterator[tuple[Given, Made]]:
+        """In order, a few at a time."""
+        executor = ThreadPoolExecutor(_THREADS)
+        running: deque[tuple[Given, Future[Made]]] = deque()
+
+        def take(keep: int) -> Iterator[tuple[Given, Made]]:
+            while len(running) > keep:
+                item, future = running.popleft()
+                if problem := future.exception():  # of whatever kind: no one file may end the job
+                    self.failures.append(failure_of(name_of(item), problem))
+                else:
+                    yield item, future.result()
+
+        try:
+            for item in items:
+                running.append((item, executor.submit(work, item)))
+                yield from take(2 * _THREADS)
+            yield from take(0)
+        finally:
+            executor.shutdown(wait=False, cancel_futures=True)
+
+
+def _refuse_another_reading(file: File, request: Request) -> None:
+    if not file.earlier or file.has_changed:
+        return
+    before, now = file.earlier.hints, file.record.hints
+    has_moved = file.earlier.prefix != file.record.prefix
+    for name in ("bands", *(("crs", "elevation") if has_moved else ())):
+        if before.get(name) != now.get(name):
+            raise OutputError(
+                f"{request.store} holds captions of {file.source.name} that were made with other --{name}. "
+                "Add --recaption to replace them, or name only the files that need the option."
+            )
+
+
+def _as_stored(hint: object) -> object:
+    if isinstance(hint, tuple):
+        return list(hint)
+    return public_name(hint) if isinstance(hint, str) and is_remote(hint) else hint

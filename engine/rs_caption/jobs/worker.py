@@ -1,0 +1,134 @@
+"""Reads and captions one block of tiles, in whichever thread, process or machine it is sent to."""
+
+from collections.abc import Sequence
+from concurrent.futures import CancelledError
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from queue import LifoQueue
+from threading import Event, Lock
+from typing import Any
+
+from shapely import Geometry
+
+from rs_caption.errors import ModelError
+from rs_caption.jobs.source import failure_of
+from rs_caption.layer.schema import ALTERNATIVE_SEPARATOR, TAG_SEPARATOR, Failure
+from rs_caption.model import Caption, load_captioner
+from rs_caption.raster import Chip, ChipReader, Scene, Tile, reproject
+
+
+@dataclass(frozen=True)
+class ModelChoice:
+    name: str
+    digest: str
+    device: str
+
+
+@dataclass(frozen=True)
+class Task:
+    scene: Scene
+    block: str
+    tiles: tuple[Tile, ...]
+    layer_crs: str
+    is_local: bool
+
+
+@dataclass(frozen=True)
+class Result:
+    """A captioned chip, less its pixels."""
+
+    geometry: Geometry
+    fields: dict[str, Any]
+    vector: bytes
+
+
+@dataclass
+class Outcome:
+    results: dict[str, Result | None] = field(default_factory=dict)
+    """By tile key; None for a tile with no imagery. Tiles that failed are absent."""
+    failure: Failure | None = None
+
+
+class Worker:
+    """Several threads call `run` at once: some read while one uses the model."""
+
+    def __init__(self, model: ModelChoice, readers: int, threads: int | None = None) -> None:
+        self._captioner = load_captioner(model.name, model.device, threads)
+        if self._captioner.card.digest != model.digest:
+            raise ModelError(
+                f"A worker has another version of the model {model.name}. Install the same on all."
+            )
+        self.device: str = self._captioner.device
+        self._model_lock = Lock()
+        self._closed = Event()
+        self._readers: LifoQueue[ChipReader] = LifoQueue()
+        for _ in range(readers):
+            self._readers.put(ChipReader())
+
+    def run(self, task: Task) -> Outcome:
+        reader = self._readers.get()
+        try:
+            self._stop_if_closed()
+            chips, outcome = _read(reader, task)
+        finally:
+            self._readers.put(reader)
+        for chip, caption in zip(chips, self._caption(chips), strict=True):
+            outcome.results[chip.tile.key] = describe(task.scene, chip, caption, task.layer_crs)
+        return outcome
+
+    def close(self) -> None:
+        self._closed.set()
+        for reader in list(self._readers.queue):
+            reader.close()
+
+    def _caption(self, chips: Sequence[Chip]) -> list[Caption]:
+        captions: list[Caption] = []
+        with self._model_lock:
+            for start in range(0, len(chips), self._captioner.batch_size):
+                self._stop_if_closed()
+                batch = chips[start : start + self._captioner.batch_size]
+                pixels, resolutions = [chip.pixels for chip in batch], [chip.resolution_m for chip in batch]
+                captions += self._captioner.caption(pixels, resolutions)
+        return captions
+
+    def _stop_if_closed(self) -> None:
+        if self._closed.is_set():
+            raise CancelledError
+
+
+def describe(scene: Scene, chip: Chip, caption: Caption, layer_crs: str) -> Result:
+    fields = {
+        "source": chip.source,
+        "caption": caption.text,
+        "confidence": round(float(caption.confidence), 4),
+        "tags": TAG_SEPARATOR.join(caption.tags),
+        "alternatives": ALTERNATIVE_SEPARATOR.join(caption.alternatives),
+        "resolution_m": float(chip.resolution_m),
+        "valid_share": round(float(chip.valid_share), 4),
+        "datetime": chip.datetime and timestamp(chip.datetime),
+    }
+    return Result(reproject(chip.geometry, scene.crs, layer_crs), fields, caption.vector)
+
+
+def timestamp(moment: datetime) -> str:
+    """As the GeoPackage standard spells it. A time with no zone keeps none."""
+    if moment.tzinfo is None:
+        return moment.isoformat(timespec="milliseconds")
+    return moment.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def _read(reader: ChipReader, task: Task) -> tuple[list[Chip], Outcome]:
+    """On disk, one bad block of pixels costs only the tiles on it. A server was retried already."""
+    chips: list[Chip] = []
+    outcome = Outcome()
+    groups = [task.tiles]
+    for tiles in groups:
+        try:
+            chips += reader.read(task.scene, tiles)
+            outcome.results |= dict.fromkeys(tile.key for tile in tiles)
+        except Exception as error:  # no one file may end the job
+            if task.is_local and len(tiles) > 1:
+                groups += [(tile,) for tile in tiles]
+            else:
+                outcome.failure = failure_of(task.scene.name, error, task.block)
+    return chips, outcome

@@ -1,0 +1,97 @@
+"""A job's changes to its layer. Each is one transaction, so a kill leaves a state to go on from."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from rs_caption.jobs.plan import Plan
+from rs_caption.jobs.register import File
+from rs_caption.jobs.source import is_remote
+from rs_caption.jobs.work import Work, stamp_of
+from rs_caption.layer import ledger, store
+from rs_caption.layer.creation import create_layer, record_model
+from rs_caption.layer.database import Database, connect, is_on_local_disk
+from rs_caption.layer.schema import Entry, Failure, LayerInfo
+
+
+class Writer:
+    def __init__(self, plan: Plan, database: Database) -> None:
+        self._plan = plan
+        self.database = database
+
+    def begin(self) -> None:
+        plan, database = self._plan, self.database
+        retried = {source.name for source in plan.found.sources} | {
+            failure.source for failure in plan.failures
+        }
+        with database.transaction():
+            self.register_files()
+            if database.recall("model_digest") != plan.card.digest:
+                record_model(database, _info(plan), plan.card.lexicon.names)
+            if plan.starts_recaption:
+                database.remember("recaption", plan.recaption)
+            store.forget_failures(database, lambda source: source in retried or _is_gone(source))
+            store.add_failures(database, plan.failures)
+
+    def register_files(self) -> None:
+        store.prepare(self.database, self._plan.own_fields)
+        for file in self._plan.files:
+            self._register(file)
+
+    def commit(self, entries: Sequence[Entry], failure: Failure | None) -> None:
+        with self.database.transaction():
+            store.write_entries(self.database, entries)
+            store.add_failures(self.database, [failure] if failure else [])
+
+    def finish(self, work: Work) -> None:
+        """Every tile of the work is done, so later runs need not open its files."""
+        if not self._plan.covers_whole_files:
+            return
+        stamp = stamp_of(work.files, work.model_digest)
+        with self.database.transaction():
+            for file in work.files:
+                ledger.drop_outdated(self.database, file.id)
+                record = replace(
+                    file.record, finished=stamp, tiles=ledger.count_tiles(self.database, file.id)
+                )
+                ledger.write_file(self.database, file.id, record.to_json())
+
+    def end(self) -> None:
+        if self._plan.recaption:
+            with self.database.transaction():
+                self.database.remember("recaption", None)
+        self.database.set_journal("DELETE")  # a finished layer may be copied anywhere
+
+    def _register(self, file: File) -> None:
+        earlier = file.earlier
+        if earlier and (
+            self._plan.starts_recaption or file.has_changed or earlier.prefix != file.record.prefix
+        ):
+            ledger.outdate(self.database, file.id)
+            file.record = replace(file.record, finished=None)
+        if earlier and earlier.name != file.record.name:
+            ledger.rename_source(self.database, file.id, file.record.name)
+        if file.record != earlier:
+            ledger.write_file(self.database, file.id, file.record.to_json())
+
+
+@contextmanager
+def open_writer(plan: Plan) -> Iterator[Writer]:
+    path = plan.request.store
+    if plan.is_afresh:
+        create_layer(path, _info(plan), plan.geometry_type, plan.card.lexicon.names)
+    with connect(path) as database:
+        if not is_on_local_disk(path):
+            database.set_journal("DELETE")
+        yield Writer(plan, database)
+
+
+def _info(plan: Plan) -> LayerInfo:
+    return LayerInfo(plan.crs, plan.card.name, plan.card.digest, plan.request.settings)
+
+
+def _is_gone(source: str) -> bool:
+    path = Path(source)
+    return path.is_absolute() and not is_remote(source) and not os.path.exists(path)  # noqa: PTH110

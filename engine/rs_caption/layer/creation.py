@@ -1,0 +1,114 @@
+"""Making an empty caption layer, in a new GeoPackage or beside a user's other layers."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+
+from rs_caption.errors import OutputError
+from rs_caption.layer.database import Database, connect, is_on_local_disk, is_sqlite, quote
+from rs_caption.layer.files import replacing
+from rs_caption.layer.schema import BOOKKEEPING, FAILURES, FIELDS, LAYER, LayerInfo
+from rs_caption.layer.style import build_qml
+
+_DTYPES = {"TEXT": "object", "REAL": "float64", "DATETIME": "datetime64[ms]"}
+_REGISTERS = (
+    *("gpkg_extensions", "gpkg_geometry_columns", "gpkg_ogr_contents"),
+    *("gpkg_data_columns", "gpkg_metadata_reference", "gpkg_contents"),
+)
+_STYLE_COLUMNS = """(id INTEGER PRIMARY KEY AUTOINCREMENT NOT NULL, f_table_catalog TEXT(256),
+    f_table_schema TEXT(256), f_table_name TEXT(256), f_geometry_column TEXT(256), styleName TEXT(30),
+    styleQML TEXT, styleSLD TEXT, useAsDefault BOOLEAN, description TEXT, owner TEXT(30), ui TEXT(30),
+    update_time DATETIME DEFAULT (strftime('%Y-%m-%dT%H:%M:%fZ', 'now')))"""
+_STYLE_NAME = "RS Caption"
+
+
+def create_layer(path: Path, info: LayerInfo, geometry_type: str, tags: Sequence[str]) -> None:
+    """Replaces any layer of our name. A kill at any point leaves a file that the next job can use."""
+    if path.exists() and is_sqlite(path):
+        with connect(path) as database, database.transaction():
+            for table in (LAYER, f"rtree_{LAYER}_geom", FAILURES):
+                drop_table(database, table)
+            _add_bookkeeping(database, info, geometry_type, tags)
+        _add_features_table(path, info.crs, geometry_type)
+        return
+    with replacing(path.resolve()) as draft:
+        _add_features_table(draft, info.crs, geometry_type)
+        with connect(draft) as database:
+            with database.transaction():
+                _add_bookkeeping(database, info, geometry_type, tags)
+            # In WAL mode a killed job leaves a file that opens read-only, and QGIS reads it with locks.
+            # Only a new file gets it: QGIS fails to read a layer whose mode changes while it is open.
+            if is_on_local_disk(path):
+                database.set_journal("WAL")
+        for journal in ("-wal", "-shm", "-journal"):  # a deleted file's would be played into the new one
+            Path(f"{path.resolve()}{journal}").unlink(missing_ok=True)
+
+
+def record_model(database: Database, info: LayerInfo, tags: Sequence[str]) -> None:
+    """The style follows the model, whose tags it lists."""
+    for key, value in asdict(info).items():
+        database.remember(key, value)
+    if database.has_table("layer_styles"):
+        qml = build_qml(tags, database.recall("geometry_type"))
+        update = "UPDATE layer_styles SET styleQML = ? WHERE f_table_name = ? AND styleName = ?"
+        database.execute(update, (qml, LAYER, _STYLE_NAME))
+
+
+def add_plain_table(database: Database, name: str, columns: str) -> None:
+    if not database.has_table(name):
+        database.execute(f"CREATE TABLE {quote(name)} {columns}")
+        register = "INSERT INTO gpkg_contents (table_name, data_type, identifier) VALUES (?, 'attributes', ?)"
+        database.execute(register, (name, name))
+
+
+def drop_table(database: Database, name: str) -> None:
+    database.execute(f"DROP TABLE IF EXISTS {quote(name)}")
+    for register in filter(database.has_table, _REGISTERS):
+        database.execute(f"DELETE FROM {register} WHERE lower(table_name) = ?", (name,))  # nosec B608
+
+
+def _add_bookkeeping(database: Database, info: LayerInfo, geometry_type: str, tags: Sequence[str]) -> None:
+    exports = database.recall("exports") if database.has_table("rs_caption_meta") else None
+    for name, columns in BOOKKEEPING.items():
+        database.execute(f"DROP TABLE IF EXISTS {name}")
+        database.execute(f"CREATE TABLE {name} {columns}")
+    database.execute("CREATE INDEX rs_caption_tiles_by_file ON rs_caption_tiles (file_id, tile_id)")
+    database.remember("geometry_type", geometry_type)
+    database.remember("exports", exports)
+    add_plain_table(database, "layer_styles", _STYLE_COLUMNS)
+    database.execute(
+        "DELETE FROM layer_styles WHERE f_table_name = ? AND styleName = ?", (LAYER, _STYLE_NAME)
+    )
+    database.execute(
+        """INSERT INTO layer_styles
+           (f_table_catalog, f_table_schema, f_table_name, f_geometry_column, styleName, useAsDefault)
+           SELECT '', '', :layer, 'geom', :name,
+                  NOT EXISTS (SELECT 1 FROM layer_styles WHERE f_table_name = :layer AND useAsDefault)""",
+        {"layer": LAYER, "name": _STYLE_NAME},
+    )
+    record_model(database, info, tags)
+
+
+def _add_features_table(path: Path, crs: str, geometry_type: str) -> None:
+    """GDAL makes it, with its CRS, spatial index and triggers."""
+    import pyogrio.raw  # it brings GeoPandas, which takes a second
+    from pyogrio.errors import DataLayerError, DataSourceError
+
+    try:
+        pyogrio.raw.write(
+            path,
+            np.empty(0, object),
+            [np.empty(0, _DTYPES[kind]) for kind in FIELDS.values()],
+            list(FIELDS),
+            layer=LAYER,
+            driver="GPKG",
+            geometry_type=geometry_type,
+            crs=crs,
+            append=path.exists(),  # without it, pyogrio deletes a file that it cannot open
+            dataset_options={"VERSION": "1.2"},  # the GDAL of QGIS 3.22 warns of later ones
+        )
+    except (DataSourceError, DataLayerError) as error:
+        reason = str(error).rpartition(": ")[2]
+        raise OutputError(f"Cannot make a layer in {path.parent}: {reason}. Check its free space.") from error

@@ -1,0 +1,130 @@
+"""A GeoPackage as an SQLite file that other programs may have open."""
+
+import json
+import logging
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from rs_caption.errors import OutputError
+from rs_caption.layer.geometry import add_index_functions
+
+log = logging.getLogger(__name__)
+
+PATIENCE_S = 60
+_LOCAL_FILE_SYSTEMS = {
+    *("ext2", "ext3", "ext4", "xfs", "btrfs", "zfs", "f2fs", "tmpfs", "overlay"),
+    *("apfs", "hfs", "ntfs", "refs", "exfat"),
+}
+
+
+class Database(sqlite3.Connection):
+    path: Path
+
+    def value(self, sql: str, *parameters: Any) -> Any:
+        row = self.execute(sql, parameters).fetchone()
+        return row[0] if row else None
+
+    def has_table(self, name: str) -> bool:
+        return bool(self.value("SELECT 1 FROM sqlite_master WHERE name = ? COLLATE NOCASE", name))
+
+    def columns(self, table: str) -> list[str]:
+        return [name for (name,) in self.execute("SELECT name FROM pragma_table_info(?)", (table,))]
+
+    def recall(self, key: str) -> Any:
+        return json.loads(self.value("SELECT value FROM rs_caption_meta WHERE key = ?", key) or "null")
+
+    def remember(self, key: str, value: Any) -> None:
+        self.execute("REPLACE INTO rs_caption_meta VALUES (?, ?)", (key, json.dumps(value)))
+
+    def execute(self, sql: str, parameters: Any = (), /) -> sqlite3.Cursor:
+        """Waits for other programs' locks here and not inside SQLite, where Ctrl-C would go unheard."""
+        start = time.monotonic()
+        announced = False
+        while True:
+            try:
+                return super().execute(sql, parameters)
+            except sqlite3.OperationalError as error:
+                waited = time.monotonic() - start
+                if not _is_busy(error) or waited > PATIENCE_S:
+                    raise
+            if waited > 3 and not announced:
+                log.warning("Waiting for another program to release %s.", self.path)
+                announced = True
+            time.sleep(0.05)
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        self.execute("BEGIN EXCLUSIVE")
+        try:
+            yield
+            self.execute("COMMIT")
+        finally:
+            self.rollback()
+
+    def set_journal(self, mode: str) -> None:
+        """Does nothing while another program holds the file in WAL mode."""
+        with suppress(sqlite3.OperationalError):
+            super().execute(f"PRAGMA journal_mode = {mode}")
+
+
+@contextmanager
+def connect(path: Path) -> Iterator[Database]:
+    """Also to read, it asks for write access: only that can undo a write that a kill cut short."""
+    # A URI with no authority, so that Windows' UNC paths and `?` or `#` in a name all survive.
+    uri = "file:" + path.absolute().as_uri().removeprefix("file:").replace("//", "////", _is_unc(path))
+    try:
+        database = sqlite3.connect(f"{uri}?mode=rw", 0.5, isolation_level=None, factory=Database, uri=True)
+        with closing(database):
+            database.path = path
+            add_index_functions(database)
+            yield database
+    except sqlite3.Error as error:
+        raise OutputError(_explain(path, error)) from error
+
+
+def quote(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def is_sqlite(path: Path) -> bool:
+    """Asks SQLite, as closing a file by other means drops every lock that this process holds on it."""
+    with connect(path) as database:
+        try:
+            return database.value("PRAGMA page_count") > 0
+        except sqlite3.DatabaseError as error:
+            if error.sqlite_errorname != "SQLITE_NOTADB":
+                raise
+            return False
+
+
+def is_on_local_disk(path: Path) -> bool:
+    """WAL mode needs memory shared between all readers, which a network share cannot give."""
+    path = path.resolve()
+    disks = [disk for disk in psutil.disk_partitions(all=True) if path.is_relative_to(disk.mountpoint)]
+    disk = max(reversed(disks), key=lambda disk: len(disk.mountpoint), default=None)
+    return disk is not None and disk.fstype.lower() in _LOCAL_FILE_SYSTEMS and "remote" not in disk.opts
+
+
+def _is_unc(path: Path) -> bool:
+    return path.absolute().drive.startswith("\\\\")
+
+
+def _is_busy(error: sqlite3.Error) -> bool:
+    return getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY")
+
+
+def _explain(path: Path, error: sqlite3.Error) -> str:
+    code = getattr(error, "sqlite_errorname", "")
+    if _is_busy(error):
+        return f"{path} is locked by another program. Save or discard your edits to it, then run again."
+    if code.startswith(("SQLITE_FULL", "SQLITE_IOERR")):
+        return f"Cannot write {path}: {error}. Free some space and run again; the finished tiles are kept."
+    if code.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+        return f"{path} is damaged ({error}). Restore it from a copy, or name another file."
+    return f"Cannot use {path}: {error}. Check that you may write to it and its folder."

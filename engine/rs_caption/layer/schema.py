@@ -1,0 +1,93 @@
+"""What a caption layer holds. `docs/layer-format.md` describes it for readers of the file."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from shapely import Geometry
+
+FORMAT_VERSION = 1
+LAYER = "captions"
+FAILURES = "caption_failures"
+VECTOR_BYTES = 384
+
+FIELDS = {
+    "tile_id": "TEXT",
+    "source": "TEXT",
+    "caption": "TEXT",
+    "correction": "TEXT",
+    "confidence": "REAL",
+    "tags": "TEXT",
+    "alternatives": "TEXT",
+    "resolution_m": "REAL",
+    "valid_share": "REAL",
+    "datetime": "DATETIME",
+}
+STAC_FIELD = "item_id"
+RESERVED_NAMES = ("fid", "geom", *FIELDS)
+TAG_SEPARATOR = "; "
+ALTERNATIVE_SEPARATOR = " | "
+
+IS_CORRECTED = "coalesce(trim(correction), '') != ''"
+"""SQL. QGIS's forms save a cleared field as empty text, not as null."""
+
+# These tables are not in gpkg_contents, so GDAL and QGIS do not offer them as layers.
+BOOKKEEPING = {
+    "rs_caption_meta": "(key TEXT PRIMARY KEY, value TEXT NOT NULL)",
+    "rs_caption_files": "(id INTEGER PRIMARY KEY, record TEXT NOT NULL)",
+    "rs_caption_tiles": """(tile_id TEXT NOT NULL UNIQUE, file_id INTEGER NOT NULL, stamp TEXT,
+                            cover REAL, own_digest TEXT, vector BLOB)""",
+}
+
+
+@dataclass(frozen=True)
+class LayerInfo:
+    crs: str
+    model_name: str
+    model_digest: str
+    settings: Mapping[str, Any]
+    format_version: int = FORMAT_VERSION
+
+
+@dataclass(frozen=True)
+class Row:
+    """One captioned tile."""
+
+    geometry: Geometry
+    """In the layer's CRS."""
+    fields: Mapping[str, Any]
+    """Never `tile_id` or `correction`."""
+    vector: bytes
+    own_fields: Mapping[str, Any] = field(default_factory=dict)
+    """Those of the user's feature."""
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What a tile was made from."""
+
+    file_id: int
+    stamp: str | None
+    """Names the pixels and the model; None once they are out of date."""
+    cover: float | None = None
+    """How well the raster covers the user's feature."""
+    own_digest: str | None = None
+    """Of the feature's own fields. While it stays the same, edits to them in the layer survive."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A tile that a job has dealt with."""
+
+    tile_id: str
+    origin: Origin
+    row: Row | None
+    """None for a tile with no imagery."""
+
+
+@dataclass(frozen=True)
+class Failure:
+    source: str
+    block: str | None
+    """None where the whole file failed."""
+    reason: str

@@ -1,0 +1,94 @@
+"""Writing rows and failures. But for `set_correction`, call these inside a transaction."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import astuple
+from pathlib import Path
+
+import shapely
+
+from rs_caption.errors import InputError
+from rs_caption.layer.creation import add_plain_table, drop_table
+from rs_caption.layer.database import Database, quote
+from rs_caption.layer.geometry import to_blob
+from rs_caption.layer.reading import failures_of, open_layer
+from rs_caption.layer.schema import FAILURES, FIELDS, IS_CORRECTED, LAYER, Entry, Failure, Origin, Row
+
+_FAILURE_COLUMNS = "(fid INTEGER PRIMARY KEY AUTOINCREMENT NOT NULL, source TEXT, block TEXT, reason TEXT)"
+_MULTIPART = {
+    "Polygon": shapely.MultiPolygon,
+    "LineString": shapely.MultiLineString,
+    "Point": shapely.MultiPoint,
+}
+
+
+def prepare(database: Database, own_fields: Mapping[str, str]) -> None:
+    """Adds the user's fields, given with their SQL types, and any of ours that were deleted."""
+    present = {name.lower() for name in database.columns(LAYER)}
+    for name, kind in {**FIELDS, **own_fields}.items():
+        if name.lower() not in present:
+            database.execute(f"ALTER TABLE captions ADD COLUMN {quote(name)} {kind}")
+    database.execute("CREATE UNIQUE INDEX IF NOT EXISTS captions_tile_id ON captions (tile_id)")
+
+
+def write_entries(database: Database, entries: Sequence[Entry]) -> None:
+    """A tile that is there already keeps its fid and its correction."""
+    query = "SELECT srs_id, geometry_type_name FROM gpkg_geometry_columns WHERE table_name = ?"
+    srs_id, geometry_type = database.execute(query, (LAYER,)).fetchone()
+    for entry in entries:
+        if entry.row:
+            geometry = entry.row.geometry
+            if geometry_type.startswith("MULTI") and geometry.geom_type in _MULTIPART:
+                geometry = _MULTIPART[geometry.geom_type]([geometry])
+            _write_row(database, entry.tile_id, entry.origin, entry.row, to_blob(geometry, srs_id))
+        else:
+            delete = f"DELETE FROM captions WHERE tile_id = ? AND NOT {IS_CORRECTED}"  # nosec B608
+            database.execute(delete, (entry.tile_id,))
+        database.execute(
+            "REPLACE INTO rs_caption_tiles VALUES (?, ?, ?, ?, ?, ?)",
+            (entry.tile_id, *astuple(entry.origin), entry.row.vector if entry.row else None),
+        )
+    if geometries := [entry.row.geometry for entry in entries if entry.row]:
+        database.execute(
+            """UPDATE gpkg_contents SET last_change = strftime('%Y-%m-%dT%H:%M:%fZ', 'now'),
+               min_x = min(coalesce(min_x, ?1), ?1), min_y = min(coalesce(min_y, ?2), ?2),
+               max_x = max(coalesce(max_x, ?3), ?3), max_y = max(coalesce(max_y, ?4), ?4)
+               WHERE table_name = ?5""",
+            (*shapely.total_bounds(geometries).tolist(), LAYER),
+        )
+
+
+def add_failures(database: Database, failures: Sequence[Failure]) -> None:
+    for failure in failures:
+        add_plain_table(database, FAILURES, _FAILURE_COLUMNS)
+        insert = "INSERT INTO caption_failures (source, block, reason) VALUES (?, ?, ?)"
+        database.execute(insert, astuple(failure))
+
+
+def forget_failures(database: Database, is_outdated: Callable[[str], bool]) -> None:
+    """Drops those of the chosen sources. With none left, QGIS has no empty table to offer."""
+    if database.has_table(FAILURES):
+        kept = [failure for failure in failures_of(database) if not is_outdated(failure.source)]
+        drop_table(database, FAILURES)
+        add_failures(database, kept)
+
+
+def set_correction(path: Path, tile_id: str, text: str | None) -> None:
+    """Works from any process, also while a job writes. None or blank text removes the correction."""
+    with open_layer(path) as database, database.transaction():
+        update = "UPDATE captions SET correction = ? WHERE tile_id = ?"
+        if not database.execute(update, ((text or "").strip() or None, tile_id)).rowcount:
+            raise InputError(f"{path} has no tile {tile_id}. It may have been deleted.")
+
+
+def _write_row(database: Database, tile_id: str, origin: Origin, row: Row, blob: bytes) -> None:
+    values = {"geom": blob, **row.fields}
+    query = "SELECT own_digest FROM rs_caption_tiles WHERE tile_id = ?"
+    if row.own_fields and database.value(query, tile_id) != origin.own_digest:
+        values |= row.own_fields
+    # No upsert: its conflict rule would override the one inside the spatial index's triggers.
+    assignments = ", ".join(f"{quote(name)} = ?" for name in values)
+    update = f"UPDATE captions SET {assignments} WHERE tile_id = ?"  # nosec B608
+    if not database.execute(update, (*values.values(), tile_id)).rowcount:
+        values = {"tile_id": tile_id, **values, **row.own_fields}
+        names, marks = ", ".join(map(quote, values)), ", ".join("?" * len(values))
+        database.execute(f"INSERT INTO captions ({names}) VALUES ({marks})", (*values.values(),))  # nosec B608
