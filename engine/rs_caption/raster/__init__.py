@@ -9,13 +9,14 @@ from .canvas import Chip
 from .chips import ChipReader, read_chips
 from .datasets import UnknownFormatError
 from .drawn import drawn_scene
-from .features import Features, assign_features, read_features, tile_around
+from .features import Features, assign_features, read_features
 from .geometry import reproject
 from .grid import Grid
 from .locations import RASTER_SUFFIXES, public_name, scrub
 from .options import Reading, Tiling
 from .picture import Picture, read_picture
 from .scene import Drawing, Scene, open_mosaic, open_scene
+from .shapes import tile_around
 from .storage import Source
 from .tiles import Block, Tile
 from .vectors import Area, area_of, read_area

@@ -12,7 +12,6 @@ from rasterio.transform import from_bounds
 from shapely.geometry.base import BaseGeometry
 
 from .fill import fill_gaps
-from .geometry import Bounds
 from .pixels import Mask
 from .scene import Scene
 from .tiles import Tile
@@ -42,7 +41,7 @@ class Chip:
 class Canvas:
     def __init__(self, scene: Scene, tile: Tile) -> None:
         self.scene, self.tile = scene, tile
-        self.bounds = _slide_inside(tile.bounds, scene.plane.footprint.bounds)
+        self.bounds = scene.plane.slide_inside(tile.bounds)
         self._outline = scene.plane.cut(tile.bounds)
         self._rgba: NDArray[np.uint8] | None = None
         self._coverage = np.zeros((tile.size, tile.size), np.uint16)
@@ -99,11 +98,3 @@ class Canvas:
                 True
             )
         return float(valid[inside].mean())
-
-
-def _slide_inside(bounds: Bounds, scene: Bounds) -> Bounds:
-    """Moves an edge tile's chip onto the imagery beside it. The chip still shows all of the tile."""
-    left, bottom, right, top = bounds
-    east = max(min(0, scene[2] - right), scene[0] - left) if right > scene[2] or left < scene[0] else 0
-    north = min(max(0, scene[1] - bottom), scene[3] - top) if bottom < scene[1] or top > scene[3] else 0
-    return left + east, bottom + north, right + east, top + north

@@ -21,12 +21,9 @@ from .locations import is_remote, scrub
 
 GDAL_ERRORS = (RasterioError, CPLE_BaseError)
 
-_ALWAYS = {"GDAL_VRT_ENABLE_PYTHON": "NO", "GDAL_ERROR_ON_LIBJPEG_WARNING": "TRUE"}
-# No URL is allowed, and curl rejects this proxy before it opens a socket.
-_OFFLINE = {"CPL_VSIL_CURL_ALLOWED_FILENAME": "none", "GDAL_HTTP_PROXY": "offline://none"}
-_DEFAULTS = {"GDAL_CACHEMAX": 32 << 20, "GDAL_MAX_DATASET_POOL_SIZE": 32}
-_REMOTE_DEFAULTS = {
-    "GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR",
+_DEFAULTS = {
+    "GDAL_CACHEMAX": 32 << 20,
+    "GDAL_MAX_DATASET_POOL_SIZE": 32,
     "GDAL_HTTP_MAX_RETRY": 3,
     "GDAL_HTTP_RETRY_DELAY": 0.5,
     "GDAL_HTTP_CONNECTTIMEOUT": 20,
@@ -35,6 +32,7 @@ _REMOTE_DEFAULTS = {
     # Otherwise GDAL remembers a failure for as long as the process lives.
     "CPL_VSIL_CURL_NON_CACHED": "/vsicurl/:/vsis3/:/vsigs/:/vsiaz/",
 }
+_NO_NETWORK = "offline://none"  # curl rejects this proxy before it opens a socket
 _WEB_SERVICES = {"DAAS", "EEDAI", "HTTP", "PLMOSAIC", "STACIT", "STACTA", "WCS", "WMS", "WMTS"}
 
 
@@ -45,9 +43,13 @@ class UnknownFormatError(InputError):
 def gdal_settings(path: str) -> rasterio.Env:
     """The user's own environment variables win over the defaults, and GDAL finds the credentials."""
     remote = is_remote(path)
-    defaults = _DEFAULTS | (_REMOTE_DEFAULTS if remote else {})
-    unset = {key: value for key, value in defaults.items() if key not in os.environ}
-    return rasterio.Env(session=DummySession(), **unset, **_ALWAYS, **({} if remote else _OFFLINE))
+    # The main thread's settings show through in all others, so local and remote must set the same keys.
+    settings: dict[str, object] = {key: value for key, value in _DEFAULTS.items() if key not in os.environ}
+    listing = "GDAL_DISABLE_READDIR_ON_OPEN"
+    settings[listing] = os.environ.get(listing, "EMPTY_DIR") if remote else "FALSE"
+    for scheme in ("http", "https"):
+        settings[f"GDAL_{scheme.upper()}_PROXY"] = _proxy(scheme) if remote else _NO_NETWORK
+    return rasterio.Env(session=DummySession(), GDAL_VRT_ENABLE_PYTHON="NO", **settings)
 
 
 def open_dataset(path: str, name: str, overview: int | None = None) -> DatasetReader:
@@ -76,6 +78,12 @@ def readable(path: str, name: str) -> Iterator[None]:
         else:
             advice = f"{_root_cause(error)}. The file may be damaged; copy or export it again."
         raise InputError(f"{name}: its pixels cannot be read: {advice}") from None
+
+
+def _proxy(scheme: str) -> str:
+    """The one that GDAL and curl would choose by themselves."""
+    keys = (f"GDAL_{scheme.upper()}_PROXY", "GDAL_HTTP_PROXY", f"{scheme}_proxy", f"{scheme.upper()}_PROXY")
+    return next(filter(None, map(os.environ.get, (*keys, "all_proxy", "ALL_PROXY"))), "")
 
 
 @cache

@@ -2,13 +2,17 @@
 
 import math
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import shapely
 from numpy.typing import NDArray
 from pyproj import CRS, Geod, Transformer
+from pyproj.exceptions import ProjError
 from shapely.affinity import translate
 from shapely.geometry.base import BaseGeometry
+
+from rs_caption.errors import InputError
 
 Floats = NDArray[np.float64]
 Bounds = tuple[float, float, float, float]
@@ -30,7 +34,11 @@ def same_crs(one: str, other: str) -> bool:
 
 @lru_cache(maxsize=64)
 def _transformer(source: str, target: str) -> Transformer:
-    return Transformer.from_crs(parse_crs(source), parse_crs(target), always_xy=True)
+    try:
+        return Transformer.from_crs(parse_crs(source), parse_crs(target), always_xy=True)
+    except ProjError:
+        names = f"{parse_crs(source).name} to {parse_crs(target).name}"
+        raise InputError(f"Coordinates cannot be converted from {names}. Use a CRS of the Earth.") from None
 
 
 @lru_cache(maxsize=64)
@@ -59,23 +67,35 @@ def move(points: Floats, source: str, target: str, near_x: float | None = None) 
     return points
 
 
+@lru_cache(maxsize=64)
+def _geodetic(crs: str) -> str:
+    return (parse_crs(crs).geodetic_crs or parse_crs(WGS84)).to_wkt()
+
+
+def _degrees(points: Floats, crs: str) -> Floats:
+    """On the CRS's own datum: a shift to another can jump between two neighbouring points."""
+    base = _geodetic(crs)
+    return move(points, crs, base) * math.degrees(unit_m(base) / _EARTH.a)
+
+
 def ground_axes(points: Floats, crs: str) -> tuple[Floats, Floats, Floats]:
     """Ground metres a map unit along x and along y, and the degrees clockwise from y to x."""
     step = 1 / unit_m(crs)
-    here = move(points, crs, WGS84).T
-    x_bearing, _, x_m = _EARTH.inv(*here, *move(np.add(points, (step, 0)), crs, WGS84).T)
-    y_bearing, _, y_m = _EARTH.inv(*here, *move(np.add(points, (0, step)), crs, WGS84).T)
+    here = _degrees(points, crs).T
+    x_bearing, _, x_m = _EARTH.inv(*here, *_degrees(np.add(points, (step, 0)), crs).T)
+    y_bearing, _, y_m = _EARTH.inv(*here, *_degrees(np.add(points, (0, step)), crs).T)
     return x_m / step, y_m / step, (x_bearing - y_bearing) % 360
 
 
 def ground_area(corners: Floats, crs: str) -> float:
-    return abs(_EARTH.polygon_area_perimeter(*move(corners, crs, WGS84).T)[0])
+    return abs(_EARTH.polygon_area_perimeter(*_degrees(corners, crs).T)[0])
 
 
-def densify(geometry: BaseGeometry, crs: str) -> BaseGeometry:
-    """Adds vertices to edges that are long enough to bend in another CRS."""
-    left, bottom, right, top = geometry.bounds
-    return geometry.segmentize(max(_STRAIGHT_ENOUGH_M / unit_m(crs), (right - left + top - bottom) / 512))
+def densify(shapes: Any, crs: str) -> Any:
+    """Adds vertices to the edges of a shape, or of an array of them, that would bend in another CRS."""
+    bounds = np.nan_to_num(shapely.bounds(shapes))
+    extent = (bounds[..., 2:] - bounds[..., :2]).sum(axis=-1)
+    return shapely.segmentize(shapes, np.maximum(_STRAIGHT_ENOUGH_M / unit_m(crs), extent / 512))
 
 
 def reproject(geometry: BaseGeometry, source: str, target: str) -> BaseGeometry:

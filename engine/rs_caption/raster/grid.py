@@ -9,7 +9,7 @@ from itertools import groupby
 import shapely
 from shapely.geometry.base import BaseGeometry
 
-from .belts import Belt, lay_belts
+from .belts import Belt, Layout
 from .geometry import polygons_of
 from .options import FINEST_DEFAULT_M, Tiling
 from .scene import Scene
@@ -25,7 +25,8 @@ class Grid:
         self.resolution_m = self.tiling.resolution or max(_tidy(scene.pixel_m), FINEST_DEFAULT_M)
         is_native = scene.plane.pixel and abs(self.resolution_m / scene.pixel_m - 1) <= _SAME_RESOLUTION
         self.side_m = self.tiling.tile_size * (scene.pixel_m if is_native else self.resolution_m)
-        self._belts = lay_belts(scene.plane, self.side_m, self.tiling.overlap, scene.pixel_m)
+        self._margin = min(0.001, 0.25 * scene.pixel_m / self.side_m)
+        self._belts = Layout(scene.plane, self.side_m, self.tiling.overlap, self._margin).belts()
         # A striped file is decoded a whole row at a time, so its blocks are one tile high.
         self._block_rows = 1 if any(sheet.storage.is_striped for sheet in scene.sheets) else 4
         self._block_columns = BLOCK_TILES // self._block_rows
@@ -34,7 +35,7 @@ class Grid:
     def signature(self) -> str:
         """Changes whenever a tile's key would come to mean other ground."""
         left, _, _, top = self.scene.plane.frame
-        first = self._belts[0]
+        first = self._belt(0)
         numbers = (left, top, first.across.size, first.across.step, first.down.size)
         return hashlib.sha256(" ".join(f"{number:.10g}" for number in numbers).encode()).hexdigest()[:12]
 
@@ -71,14 +72,20 @@ class Grid:
             return None
         across, down = point.bounds[0] - plane.frame[0], plane.frame[3] - point.bounds[1]
         belt = self._belts[max(0, bisect_right(self._belts, down, key=lambda belt: belt.down.start) - 1)]
-        return self._tile(belt.first_row + belt.down.nearest(down), belt.across.nearest(across))
+        return self._tile(belt.down.nearest(down), belt.across.nearest(across))
 
     def outline(self, tile: Tile) -> BaseGeometry:
         """In the scene's CRS, cut to the scene."""
         return self.scene.from_plane(self.scene.plane.cut(tile.bounds))
 
+    def sheets_under(self, tile: Tile) -> list[int]:
+        """Indexes into the scene's sheets of those that the tile's chip may show."""
+        return self.scene.sheets_in(self.scene.plane.slide_inside(tile.bounds))
+
     def _belt(self, row: int) -> Belt:
-        return self._belts[max(0, bisect_right(self._belts, row, key=lambda belt: belt.first_row) - 1)]
+        return self._belts[
+            max(0, bisect_right(self._belts, row, key=lambda belt: belt.down.numbers.start) - 1)
+        ]
 
     def _tile(self, row: int, column: int) -> Tile:
         bounds = self._belt(row).bounds(self.scene.plane.frame, row, column)
@@ -90,7 +97,9 @@ class Grid:
             return plane.footprint
         parts = shapely.get_parts(shapely.get_parts(plane.take(area.geometry, area.crs)))
         thin = shapely.get_dimensions(parts) < 2
-        parts[thin] = shapely.buffer(parts[thin], self._belts[-1].down.size / 200, quad_segs=1)
+        parts[thin] = shapely.buffer(
+            parts[thin], self._belts[len(self._belts) // 2].down.size / 200, quad_segs=1
+        )
         return shapely.union_all(parts) & plane.footprint
 
     def _rows(self, region: BaseGeometry) -> Iterator[tuple[int, list[range]]]:
@@ -98,8 +107,7 @@ class Grid:
             return
         top = self.scene.plane.frame[3]
         for belt in self._belts:
-            rows = belt.down.touching(top - region.bounds[3], top - region.bounds[1], 0)
-            for row in range(belt.first_row + rows.start, belt.first_row + rows.stop):
+            for row in belt.down.touching(top - region.bounds[3], top - region.bounds[1], 0):
                 if columns := self._columns(region, row):
                     yield row, columns
 
@@ -107,21 +115,21 @@ class Grid:
         """A connected piece of the region within a row meets every tile from its one end to the other."""
         belt, frame = self._belt(row), self.scene.plane.frame
         _, bottom, _, top = belt.bounds(frame, row, 0)
-        inset = belt.margin * belt.down.size
-        strip = shapely.clip_by_rect(region, frame[0] - 1, bottom + inset, frame[2] + 1, top - inset)
+        inset, (west, _, east, _) = self._margin * belt.down.size, region.bounds
+        strip = shapely.clip_by_rect(region, west - 1, bottom + inset, east + 1, top - inset)
         runs: list[range] = []
         for left, _, right, _ in sorted(piece.bounds for piece in polygons_of(strip)):
-            run = belt.across.touching(left - frame[0], right - frame[0], belt.margin * belt.across.size)
-            if run := range(max(run.start, runs[-1].stop if runs else 0), run.stop):
+            run = belt.across.touching(left - frame[0], right - frame[0], self._margin)
+            if run := range(max(run.start, runs[-1].stop) if runs else run.start, run.stop):
                 runs.append(run)
         return runs
 
     def _block_size(self, block_row: int, block_column: int) -> int:
         left, top = block_column * self._block_columns, block_row * self._block_rows
-        last_row = self._belts[-1].first_row + self._belts[-1].down.count
         return sum(
             len(range(max(run.start, left), min(run.stop, left + self._block_columns)))
-            for row in range(top, min(top + self._block_rows, last_row))
+            for row in range(top, top + self._block_rows)
+            if row in self._belt(row).down.numbers
             for run in self._columns(self.scene.plane.footprint, row)
         )
 

@@ -16,6 +16,7 @@ from .storage import Storage
 from .stretch import Stretch, fit_stretch, widened_8_bit
 
 _MOST_SHEETS = 24
+_MOST_PHOTO_BANDS = 5  # with more, even 8-bit values are a sensor's measurements and not yet colours
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Look:
 def find_look(sheets: Sequence[Storage]) -> Look:
     """The sheets have the same type and bands."""
     first = sheets[0]
-    if first.dtype == "uint8":
+    if first.dtype == "uint8" and first.band_count <= _MOST_PHOTO_BANDS:
         return Look()
     spread = np.unique(np.linspace(0, len(sheets) - 1, _MOST_SHEETS).round().astype(int))
     pixels = np.hstack([_imagery(sheets[index])[:, :: 1 + len(spread) // 4] for index in spread])
@@ -53,17 +54,14 @@ def _has_alpha(storage: Storage) -> bool:
 
 
 def _is_blue_first(pixels: Values, storage: Storage) -> bool:
-    """Haze and skylight make the darkest things blue, and soil and dry plants make bright things red."""
-    evidence = blueness(pixels)
-    if abs(evidence) < 0.03:
+    """Red varies more than blue: haze fills the shadows with blue, and bright soil and straw are reddish."""
+    low, high = np.percentile(pixels[::2].astype(np.float64), [5, 90], axis=1)
+    spread = np.maximum(high - low, 1e-9)
+    contrast = spread / np.maximum(np.abs(high) + np.abs(low), 1e-9)
+    evidence = np.log(spread[1] / spread[0]) + (contrast[1] - contrast[0]) / contrast.sum()
+    if -0.06 < evidence < 0.25:
         raise unknown_order(storage.name, storage.band_count)
-    return evidence > 0
-
-
-def blueness(pixels: Values) -> float:
-    low, high = np.percentile(pixels.astype(np.float64), [2, 90], axis=1)
-    contrast = (high - low) / np.maximum(np.abs(high) + np.abs(low), 1e-9)
-    return float((contrast[2] - contrast[0]) / max(contrast[2] + contrast[0], 1e-9))
+    return bool(evidence > 0)
 
 
 def _is_smooth(storage: Storage) -> bool:

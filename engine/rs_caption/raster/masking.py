@@ -24,6 +24,8 @@ class Masking:
     """Packed bits: which pixels of the sample are imagery."""
     rows: Indexes
     columns: Indexes
+    is_all_imagery: bool
+    """As far as the sample shows."""
 
     @property
     def sampled_imagery(self) -> Mask:
@@ -47,7 +49,9 @@ def find_masking(storage: Storage) -> Masking:
     collars = find_collars(storage, sample, valid) if smeared or valid.mean() > 0.99 else ()
     for collar in collars:
         valid &= ~collar.covers(sample.values, sample.rows, sample.columns)
-    return Masking(threshold, collars, np.packbits(valid, axis=1), sample.rows, sample.columns)
+    return Masking(
+        threshold, collars, np.packbits(valid, axis=1), sample.rows, sample.columns, bool(valid.all())
+    )
 
 
 def read_imagery(dataset: DatasetReader, storage: Storage, window: Window) -> tuple[Values, Mask]:

@@ -46,6 +46,14 @@ class Plane:
         parts = polygons_of(box & self.footprint)
         return parts[0] if len(parts) == 1 else shapely.MultiPolygon(parts)
 
+    def slide_inside(self, bounds: Bounds) -> Bounds:
+        """Moves an edge tile's square onto the imagery beside it. It still holds all of the cut tile."""
+        left, bottom, right, top = bounds
+        west, south, east, north = self.footprint.bounds
+        shift_x = max(min(0, east - right), west - left)
+        shift_y = min(max(0, south - bottom), north - top)
+        return left + shift_x, bottom + shift_y, right + shift_x, top + shift_y
+
     def take(self, geometry: BaseGeometry, crs: str) -> BaseGeometry:
         """Brings a valid shape onto the plane. What is far away is cut off, as it may have no place here."""
         if not same_crs(crs, self.crs):
@@ -58,9 +66,10 @@ class Plane:
             nearby = shapely.make_valid(in_degrees) & near & shapely.box(-180, -89.9999, 180, 89.9999)
             geometry = shapely.make_valid(reproject(nearby, WGS84, self.crs))
         width = world_width(self.crs)
-        if width and max(-self.frame[0], self.frame[2]) > width / 2 * (1 + 1e-9):
+        west, _, east, _ = self.footprint.bounds
+        if width and max(-west, east) > width / 2 * (1 + 1e-9):
             copies = shapely.union_all([translate(geometry, turn * width) for turn in (-1, 0, 1)])
-            middle = (self.frame[0] + self.frame[2]) / 2
+            middle = (west + east) / 2
             return copies & shapely.box(middle - width / 2, -width, middle + width / 2, width)
         return geometry
 

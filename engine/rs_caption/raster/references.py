@@ -1,6 +1,7 @@
 """Keeps a local file that only points at other data, such as a VRT, from reaching the network."""
 
 import html
+import os
 import re
 from pathlib import Path
 
@@ -28,16 +29,18 @@ def refuse_network_references(path: str, name: str) -> None:
                     f"{name}: it points to data on the network, which a local file may not do. "
                     "Give the URLs themselves as inputs, or use the QGIS plugin for a web layer."
                 )
-            target = (file.parent / reference).resolve()
+            target = os.path.realpath(file.parent / reference.replace("\0", ""))
             if target not in seen:
                 seen.add(target)
-                waiting.append(target)
+                waiting.append(Path(target))
         if len(seen) > MAX_FILES:
             raise InputError(f"{name}: it points to more than {MAX_FILES:,} files. Split it.")
 
 
 def _references(file: Path) -> list[str]:
     try:
+        if not file.is_file():
+            return []
         with file.open("rb") as stream:
             head = stream.read(256)
             if not head.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<"):

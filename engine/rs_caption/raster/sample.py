@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import product
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -45,8 +46,8 @@ def take_sample(storage: Storage) -> Sample:
         last_band = np.zeros(shape, dataset.dtypes[-1]) if storage.last_band_may_be_alpha else None
         for down, across in product(row_groups, column_groups):
             window = Window.from_slices((down[0], down[-1] + 1), (across[0], across[-1] + 1))
-            picked = (..., *np.ix_(down - down[0], across - across[0]))
-            place = (..., *np.ix_(rows.searchsorted(down), columns.searchsorted(across)))
+            picked: Any = (..., *np.ix_(down - down[0], across - across[0]))
+            place: Any = (..., *np.ix_(rows.searchsorted(down), columns.searchsorted(across)))
             try:
                 values[place], valid[place] = (part[picked] for part in read_values(dataset, storage, window))
                 if last_band is not None:

@@ -1,5 +1,6 @@
 """A scene is imagery with one CRS, one grid and one stretch: a raster, or a mosaic of sheets."""
 
+import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
@@ -9,11 +10,12 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 from numpy.typing import NDArray
+from shapely.affinity import translate
 from shapely.geometry.base import BaseGeometry
 
 from rs_caption.errors import InputError
 
-from .geometry import Bounds, densify, move, reproject, same_crs, unit_m, world_width
+from .geometry import Bounds, densify, move, reproject, same_crs, unit_m
 from .locations import public_name
 from .look import find_look
 from .options import Reading
@@ -57,6 +59,11 @@ class Scene:
         """All that GDAL reads, with sidecars and the sources of a VRT. URLs keep their tokens."""
         return tuple(file for sheet in self.sheets for file in sheet.files)
 
+    @property
+    def anchor(self) -> str:
+        """Given to `open_mosaic`, it keeps this scene's CRS and grid when sheets have come or gone."""
+        return json.dumps([self.crs, self.pixel_m, self.plane.crs, self.plane.frame, self.plane.pixel])
+
     def from_plane(self, geometry: BaseGeometry) -> BaseGeometry:
         return geometry if self.plane.crs == self.crs else reproject(geometry, self.plane.crs, self.crs)
 
@@ -72,7 +79,9 @@ def open_scene(source: Source, reading: Reading | None = None) -> Scene:
     return _assemble([replace(sheet, look=find_look([sheet.storage]))])
 
 
-def open_mosaic(sources: Iterable[Source], reading: Reading | None = None) -> Scene:
+def open_mosaic(
+    sources: Iterable[Source], reading: Reading | None = None, anchor: str | None = None
+) -> Scene:
     """Where sheets overlap, the earlier one shows."""
     skipped: list[tuple[str, str]] = []
     kinds: dict[object, dict[int, Sheet]] = defaultdict(dict)
@@ -82,7 +91,7 @@ def open_mosaic(sources: Iterable[Source], reading: Reading | None = None) -> Sc
             kinds[sheet.storage.dtype, sheet.storage.bands][order] = sheet
         except InputError as error:
             skipped.append((public_name(source[0] if isinstance(source, tuple) else source), str(error)))
-    usable = {}
+    usable: dict[int, Sheet] = {}
     for alike in kinds.values():
         try:
             look = find_look([sheet.storage for sheet in alike.values()])
@@ -91,20 +100,39 @@ def open_mosaic(sources: Iterable[Source], reading: Reading | None = None) -> Sc
             skipped += [(sheet.storage.name, str(error)) for sheet in alike.values()]
     if not usable:
         raise InputError(skipped[0][1] if skipped else "--mosaic was given no rasters.")
-    return replace(_assemble([usable[order] for order in sorted(usable)]), skipped=tuple(skipped))
+    return replace(_assemble([usable[order] for order in sorted(usable)], anchor), skipped=tuple(skipped))
 
 
-def _assemble(sheets: list[Sheet]) -> Scene:
-    crs = Counter(sheet.placement.crs for sheet in sheets).most_common(1)[0][0]
-    at_home = [sheet for sheet in sheets if same_crs(sheet.placement.crs, crs)]
-    typical = sorted(at_home, key=lambda sheet: sheet.pixel_m)[(len(at_home) - 1) // 2]
-    outlines = [_outline_in(sheet, crs, typical.outline.centroid.x) for sheet in sheets]
-    footprint = outlines[0] if len(sheets) == 1 else _join(outlines, typical.pixel_m / unit_m(crs))
-    plane = choose_plane(footprint, crs, typical.placement.upright_pixel)
+def _assemble(sheets: list[Sheet], anchor: str | None = None) -> Scene:
+    if anchor:
+        crs, pixel_m, plane_crs, frame, pixel = json.loads(anchor)
+        outlines, footprint = _spread_out(sheets, crs, pixel_m, frame[0] if plane_crs == crs else 0)
+        on_plane = footprint if plane_crs == crs else shapely.make_valid(reproject(footprint, crs, plane_crs))
+        plane = Plane(plane_crs, on_plane, tuple(frame), tuple(pixel) if pixel else None)
+    else:
+        crs = Counter(sheet.placement.crs for sheet in sheets).most_common(1)[0][0]
+        at_home = [sheet for sheet in sheets if same_crs(sheet.placement.crs, crs)]
+        typical = sorted(at_home, key=lambda sheet: sheet.pixel_m)[(len(at_home) - 1) // 2]
+        pixel_m = typical.pixel_m
+        outlines, footprint = _spread_out(sheets, crs, pixel_m, typical.outline.centroid.x)
+        plane = choose_plane(footprint, crs, typical.placement.upright_pixel)
     if plane.crs != crs:
         outlines = [reproject(outline, crs, plane.crs) for outline in outlines]
-    name = sheets[0].storage.name
-    return Scene(name, crs, footprint, typical.pixel_m, plane, tuple(sheets), shapely.bounds(outlines))
+    return Scene(
+        sheets[0].storage.name, crs, footprint, pixel_m, plane, tuple(sheets), shapely.bounds(outlines)
+    )
+
+
+def _spread_out(
+    sheets: list[Sheet], crs: str, pixel_m: float, near_x: float
+) -> tuple[list[BaseGeometry], BaseGeometry]:
+    """Each sheet's outline, and their union without the hairline gaps that rounded coordinates leave."""
+    outlines = [_outline_in(sheet, crs, near_x) for sheet in sheets]
+    if len(outlines) == 1:
+        return outlines, outlines[0]
+    gap = pixel_m / unit_m(crs) / 2
+    grown = shapely.union_all(shapely.buffer(outlines, gap, join_style="mitre"))
+    return outlines, grown.buffer(-gap, join_style="mitre").simplify(gap / 50)
 
 
 def _outline_in(sheet: Sheet, crs: str, near_x: float) -> BaseGeometry:
@@ -112,16 +140,9 @@ def _outline_in(sheet: Sheet, crs: str, near_x: float) -> BaseGeometry:
     own_crs = sheet.placement.crs
     outline = sheet.outline if same_crs(own_crs, crs) else densify(sheet.outline, own_crs)
     middle = move(shapely.get_coordinates(outline.centroid), own_crs, crs, near_x)[0, 0]
-    left, _, right, _ = outline.bounds
-    if same_crs(own_crs, crs) and right - left >= (world_width(crs) or 0):
-        return outline
+    if same_crs(own_crs, crs):
+        return translate(outline, middle - outline.centroid.x)
     moved = shapely.transform(outline, lambda points: move(points, own_crs, crs, middle))
     if not np.isfinite(moved.bounds).all():
         raise InputError(f"{sheet.storage.name}: it lies too far from the other sheets for --mosaic.")
     return moved
-
-
-def _join(outlines: list[BaseGeometry], pixel: float) -> BaseGeometry:
-    """Closes the hairline gaps that rounded coordinates leave between sheets."""
-    grown = shapely.union_all(shapely.buffer(outlines, pixel / 2, join_style="mitre"))
-    return grown.buffer(-pixel / 2, join_style="mitre").simplify(pixel / 100)

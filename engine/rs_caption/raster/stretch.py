@@ -9,7 +9,10 @@ from numpy.typing import NDArray
 from .pixels import Values
 
 _STEPS = 4095
-_DARKEST_MEDIAN = 0.3
+_HAZE_REMOVED = 0.9
+_USUAL_BRIGHTNESS = 0.5  # of a photograph's 70th percentile
+_DARKEST = 0.07
+_LINEAR_LIGHT = 1 / 2.2
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,7 @@ def fit_stretch(pixels: Values) -> Stretch:
     """`pixels` is (bands, n): imagery from all over the scene."""
     if pixels.size == 0:
         return Stretch((0.0,) * len(pixels), (1.0 if pixels.dtype.kind == "f" else 4095.0,) * len(pixels))
-    return widened_8_bit(pixels) or _by_histogram(pixels.astype(np.float64))
+    return (pixels.dtype != np.uint8 and widened_8_bit(pixels)) or _by_histogram(pixels.astype(np.float64))
 
 
 def widened_8_bit(pixels: Values) -> Stretch | None:
@@ -56,9 +59,19 @@ def widened_8_bit(pixels: Values) -> Stretch | None:
 
 
 def _by_histogram(pixels: Values) -> Stretch:
-    dark, middle, bright = np.percentile(pixels, [0.1, 50, 99.9], axis=1)
-    black = np.full(len(pixels), dark.min())
-    span = max((bright - black).max(), 1e-9)
-    median = float(np.clip((middle - black).mean() / span, 0.01, 0.99))
-    gamma = max(0.45, math.log(_DARKEST_MEDIAN) / math.log(median)) if median < _DARKEST_MEDIAN else 1.0
-    return Stretch(tuple(black.tolist()), tuple((black + span).tolist()), gamma)
+    """All bands get the same gain, which keeps the hues."""
+    dark, upper, light, brightest = np.percentile(pixels, [0.1, 70, 98, 99.9], axis=1)
+    # The darkest pixels of a scene that is all sea or all forest are not black, and their colour is no haze.
+    contrast, cast = (light - dark).mean(), np.ptp(dark)
+    variety = min(1.0, contrast / cast) if cast else 1.0
+    is_hazy = (np.diff(dark) >= 0).all()
+    black = dark.min() + _HAZE_REMOVED * variety * is_hazy * (dark - dark.min())
+    black -= (1 - variety) * min(cast, max(dark.min(), 0))
+    # A few clouds or glints may burn out, so that the ground is not left dim.
+    span = min((brightest - black).max(), 1.6 * (light - black).max()) / (0.4 + 0.6 * variety)
+    if span < (flattest := max(0.1 * abs(upper.mean()), 1e-9)):
+        black, span = black - (flattest - span) / 2, flattest
+    brightness = float(np.clip((upper - black).mean() / span, 0.01, _USUAL_BRIGHTNESS))
+    gamma = max(_LINEAR_LIGHT, math.log(_USUAL_BRIGHTNESS) / math.log(brightness)) ** variety
+    toe = span * _DARKEST ** (1 / gamma)
+    return Stretch(tuple((black - toe).tolist()), tuple((black + span).tolist()), gamma)

@@ -2,11 +2,13 @@
 
 import warnings
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import shapely
+from numpy.typing import NDArray
 from shapely.geometry.base import BaseGeometry
 
 from rs_caption.errors import InputError, MissingExtraError
@@ -18,7 +20,10 @@ from .references import refuse_network_references
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame, GeoSeries
 
+Shapes = NDArray[Any]
+
 _LAYER_MARK = "|layername="  # as QGIS writes it
+_NULLABLE = {"bool": "boolean", "int16": "Int16", "int32": "Int32", "int64": "Int64"}
 
 
 @dataclass(frozen=True)
@@ -40,7 +45,7 @@ def area_of(shapes: "GeoDataFrame | GeoSeries", name: str = "The area") -> Area:
     return Area(shapely.union_all(repair(shapes.geometry.to_numpy())), crs)
 
 
-def repair(geometries: np.ndarray) -> np.ndarray:
+def repair(geometries: Shapes) -> Shapes:
     """Flat and valid; a missing geometry becomes an empty one."""
     flat = shapely.force_2d(geometries)
     flat[~np.isfinite(shapely.bounds(flat)).all(axis=1)] = shapely.Polygon()
@@ -81,7 +86,7 @@ def read_vectors(location: Location) -> "GeoDataFrame":
             if Path(path).suffix.lower() in (".parquet", ".geoparquet"):
                 return _read_parquet(path)
             layers = [str(title) for title, kind in pyogrio.list_layers(path) if kind]
-            return pyogrio.read_dataframe(path, layer=_choose_layer(layers, layer, name), on_invalid="fix")
+            return _read_layer(path, _choose_layer(layers, layer, name))
     except (DataSourceError, DataLayerError, ValueError, OSError, shapely.errors.ShapelyError) as error:
         reason = scrub(str(error)).split(";")[0].replace(f"'{path}' ", "").splitlines()[0][:160].rstrip(".")
         raise InputError(f"{name}: not a vector file that can be read ({reason}).") from None
@@ -93,9 +98,30 @@ def _choose_layer(layers: list[str], wanted: str, name: str) -> str:
     if wanted in layers or (not wanted and len(layers) == 1):
         return wanted or layers[0]
     raise InputError(
-        f'{name}: it has the layers {", ".join(layers[:10])}. '
+        f"{name}: it has the layers {', '.join(layers[:10])}. "
         f'Name one, as in "{name}{_LAYER_MARK}{layers[0]}".'
     )
+
+
+def _read_layer(path: str, layer: str) -> "GeoDataFrame":
+    """pyogrio turns whole numbers and booleans into floats if one is null, and dates into times."""
+    import pyogrio
+
+    read = partial(pyogrio.read_dataframe, path, layer=layer, fid_as_index=True)
+    frame, info = read(on_invalid="fix"), pyogrio.read_info(path, layer=layer)
+    for field, dtype in zip(info["fields"], info["dtypes"], strict=True):
+        if dtype == "datetime64[D]":
+            frame[field] = frame[field].dt.date.where(frame[field].notna(), None)
+        elif dtype in _NULLABLE and frame[field].dtype.kind == "f":
+            column = frame[field]
+            if column.abs().max() >= 2**53:
+                quoted = field.replace('"', '""')
+                column = read(columns=[field], read_geometry=False, where=f'"{quoted}" IS NOT NULL')[field]
+            frame[field] = column.astype(_NULLABLE[dtype])
+    key = info["fid_column"]
+    if key and key.lower() != "fid" and key not in frame:
+        frame.insert(0, key, frame.index)
+    return frame
 
 
 def _read_parquet(path: str) -> "GeoDataFrame":
