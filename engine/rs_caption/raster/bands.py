@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from pathlib import PurePath
 
 from rasterio.enums import ColorInterp
 from rasterio.io import DatasetReader
@@ -17,9 +18,10 @@ _RADAR_DRIVERS = {"AirSAR", "COSAR", "ISCE", "JAXAPALSAR", "RS2", "SAFE", "SAR_C
 _RADAR = re.compile(
     r"(?<![A-Z])(A?SAR|PALSAR|RADAR|RADARSAT|SENTINEL.?1[A-D]?|TERRASAR|ICEYE|SIGMA.?0|GAMMA.?0)(?![A-Z0-9])"
 )
-_SENSOR_KEY = re.compile(r"SENSOR|MISSION|PLATFORM|SATELLITE|INSTRUMENT|PRODUCT|SOFTWARE|ICAT|DESCRIPTION")
+_SENSOR_KEY = re.compile(r"SENSOR|MISSION|PLATFORM|SATELLITE|INSTRUMENT|PRODUCT|SOFTWARE|ICAT")
 _POLARISATION = re.compile(r"(?<![A-Z])(VV|VH|HH|HV)(?![A-Z])")
 _HEIGHTS = re.compile(r"elevation|height|altitude|\b(dem|dsm|dtm)\b|^(m|metres?|meters?|ft|foot|feet)$", re.I)
+_TERRAIN_FILE = re.compile(r"(?<![a-z])(dem|dsm|dtm|dgm|srtm|elevation)(?![a-z])")
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,7 @@ def _is_radar(dataset: DatasetReader) -> bool:
         dataset.driver in _RADAR_DRIVERS
         or _POLARISATION.search(labels)
         or _RADAR.search(labels)
+        or (dataset.count < 3 and _RADAR.search(tags.get("TIFFTAG_IMAGEDESCRIPTION", "")))
         or any(re.search("POLARI[SZ]ATION|RX_POLAR", key) for key in tags)
         or any(_SENSOR_KEY.search(key) and _RADAR.search(value) for key, value in tags.items())
     )
@@ -82,6 +85,8 @@ def _one_band(dataset: DatasetReader, name: str) -> Bands:
         return Bands((1,))
     if dtype != "uint16":
         raise not_a_photograph(name, f"it has one band of {dtype} numbers")
+    if _TERRAIN_FILE.search(PurePath(name).stem.lower()):
+        raise not_a_photograph(name, "it has one band and is named like heights")
     return Bands((1,), certain=False)
 
 

@@ -5,10 +5,9 @@ from datetime import datetime
 
 import numpy as np
 import shapely
+from affine import Affine
 from numpy.typing import NDArray
-from PIL import Image
 from rasterio.features import geometry_mask
-from rasterio.transform import from_bounds
 from shapely.geometry.base import BaseGeometry
 
 from .fill import fill_gaps
@@ -52,9 +51,8 @@ class Canvas:
     def is_full(self) -> bool:
         return bool(self._coverage.min() >= 255)
 
-    def paint(self, image: Image.Image, source: str, taken: datetime | None) -> None:
+    def paint(self, rgba: NDArray[np.uint8], source: str, taken: datetime | None) -> None:
         """Under what is there already."""
-        rgba = np.array(image.convert("RGBA"))
         shows = rgba[..., 3] > (0 if self._rgba is None else self._rgba[..., 3])
         self._coverage = np.minimum(self._coverage + rgba[..., 3], 255)
         if self._rgba is None:
@@ -90,7 +88,7 @@ class Canvas:
         west, south, east, north = shape.bounds
         inside = ((ys > south) & (ys < north))[:, None] & (xs > west) & (xs < east)
         if inside.any() and not shape.equals(shape.envelope):
-            transform = from_bounds(*self.bounds, *valid.shape)
+            transform = Affine(xs[1] - xs[0], 0, left, 0, ys[1] - ys[0], top)
             inside = geometry_mask([shape], valid.shape, transform, invert=True)
         if not inside.any():  # a point, or a sliver between the pixels' middles
             points = shapely.get_coordinates(shape.segmentize((right - left) / self.tile.size))

@@ -81,8 +81,8 @@ class ChipReader:
         patches = read_patches(dataset, storage, sheet.look, level.reduction, boxes)
         for (canvas, mesh), box, patch in zip(meshes.items(), boxes, patches, strict=True):
             if patch.getchannel(3).getbbox():
-                image = resample(patch, mesh * scale - box[:2], canvas.tile.size)
-                canvas.paint(image, storage.name, sheet.datetime)
+                rgba = resample(patch, mesh * scale - box[:2], canvas.tile.size)
+                canvas.paint(rgba, storage.name, sheet.datetime)
 
     def _dataset(self, storage: Storage, overview: int | None) -> DatasetReader:
         dataset = self._open.pop((storage, overview), None)
@@ -100,10 +100,7 @@ def _meshes(sheet: Sheet, crs: str, canvases: list[Canvas]) -> dict[Level, dict[
     for canvas in (canvas for canvas in canvases if not canvas.is_full):
         mesh = sheet.pixels_at(lattice(canvas.bounds, curved), crs)
         if not np.isfinite(mesh).all():
-            raise InputError(
-                f"{sheet.storage.name}: part of it cannot be placed on the map. "
-                "An --elevation model must reach a tile's width beyond the imagery."
-            )
+            raise InputError(f"{sheet.storage.name}: part of it cannot be placed on the map.")
         meshes[choose_level(sheet.storage, shrinkage(mesh, canvas.tile.size)[0])][canvas] = mesh
     return meshes
 

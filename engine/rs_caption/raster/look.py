@@ -15,6 +15,8 @@ from .sample import take_sample
 from .storage import Storage
 from .stretch import Stretch, fit_stretch, widened_8_bit
 
+_BLUE_FIRST = 0.3
+_HIGHEST_PEAK_M = 9000
 _MOST_SHEETS = 24
 _MOST_PHOTO_BANDS = 5  # with more, even 8-bit values are a sensor's measurements and not yet colours
 
@@ -29,7 +31,7 @@ class Look:
         return self.stretch.apply(values) if self.stretch else values
 
 
-def find_look(sheets: Sequence[Storage]) -> Look:
+def find_look(sheets: Sequence[Storage], pixel_m: float = 0.0) -> Look:
     """The sheets have the same type and bands."""
     first = sheets[0]
     if first.dtype == "uint8" and first.band_count <= _MOST_PHOTO_BANDS:
@@ -37,8 +39,10 @@ def find_look(sheets: Sequence[Storage]) -> Look:
     spread = np.unique(np.linspace(0, len(sheets) - 1, _MOST_SHEETS).round().astype(int))
     pixels = np.hstack([_imagery(sheets[index])[:, :: 1 + len(spread) // 4] for index in spread])
     blue_first = False
-    if not first.bands.certain and pixels.size and not widened_8_bit(pixels):
-        if len(pixels) == 1 and _is_smooth(first):
+    if not first.bands.certain and pixels.size:
+        # Fine photographs are often blurred enough to be as smooth as hills; coarse ones are not.
+        could_be_hills = pixel_m >= 2.5 and pixels.max() < _HIGHEST_PEAK_M
+        if len(pixels) == 1 and _smoothness(first) > (4.2 if could_be_hills else 6.2):
             raise not_a_photograph(first.name, "its one band changes as smoothly as terrain does")
         if len(pixels) == 3 and not (first.band_count == 4 and _has_alpha(first)):
             blue_first = _is_blue_first(pixels, first)
@@ -59,18 +63,19 @@ def _is_blue_first(pixels: Values, storage: Storage) -> bool:
     spread = np.maximum(high - low, 1e-9)
     contrast = spread / np.maximum(np.abs(high) + np.abs(low), 1e-9)
     evidence = np.log(spread[1] / spread[0]) + (contrast[1] - contrast[0]) / contrast.sum()
-    if -0.06 < evidence < 0.25:
+    # A finished photograph is nearly always red first, while sensors deliver either order.
+    if (0.12 if widened_8_bit(pixels) else -0.06) < evidence < _BLUE_FIRST:
         raise unknown_order(storage.name, storage.band_count)
-    return bool(evidence > 0)
+    return bool(evidence >= _BLUE_FIRST)
 
 
-def _is_smooth(storage: Storage) -> bool:
-    """Terrain rises nearly eight times as far over eight pixels as over one; a photograph has texture."""
+def _smoothness(storage: Storage) -> float:
+    """How many times more the values change over eight pixels than over one: 8 on a slope, 1 in noise."""
     masking = find_masking(storage)
     places = np.argwhere(masking.sampled_imagery)
     near = far = 0.0
     with opened(storage.path, storage.name) as dataset:
-        for row, column in places[len(places) // 18 :: max(1, len(places) // 9)]:
+        for row, column in places[len(places) // 34 :: max(1, len(places) // 17)]:
             try:
                 values, valid = read_values(
                     dataset, storage, Window(masking.columns[column], masking.rows[row], 64, 64)
@@ -81,4 +86,4 @@ def _is_smooth(storage: Storage) -> bool:
             usable = valid[:, 8:] & valid[:, 1:-7] & valid[:, :-8]
             near += np.abs(heights[:, 1:-7] - heights[:, :-8])[usable].sum()
             far += np.abs(heights[:, 8:] - heights[:, :-8])[usable].sum()
-    return far > 5 * near
+    return far / near if near else 0.0

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -47,7 +47,9 @@ class SensorModel:
     crs: str
     gcps: tuple[GroundControlPoint, ...] = ()
     rpcs: dict[str, str] | None = None
-    elevation: float | str = 0.0
+    height: float = 0.0
+    elevation_model: str | None = None
+    """Where it has a void, `height` is used."""
     upright_pixel = None
 
     def to_map(self, pixels: Floats) -> Floats:
@@ -62,9 +64,11 @@ class SensorModel:
 
     @contextmanager
     def _transformer(self) -> Iterator[Any]:
-        terrain = {"RPC_DEM" if isinstance(self.elevation, str) else "RPC_HEIGHT": self.elevation}
+        terrain: dict[str, object] = {"RPC_HEIGHT": self.height}
+        if self.elevation_model:
+            terrain = {"RPC_DEM": self.elevation_model, "RPC_DEM_MISSING_VALUE": self.height}
         with (
-            gdal_settings(str(self.elevation)),
+            gdal_settings(self.elevation_model or ""),
             warnings.catch_warnings(action="ignore", category=TransformWarning),
             RPCTransformer(self.rpcs, **terrain) if self.rpcs else GCPTransformer(self.gcps) as transformer,
         ):
@@ -80,7 +84,7 @@ def find_placement(dataset: DatasetReader, name: str, reading: Reading) -> Place
     if has_transform and (dataset.crs or reading.crs or not dataset.rpcs):
         return Transform(_map_crs(dataset.crs, name, reading), tuple(dataset.transform[:6]))
     if dataset.rpcs and (reading.elevation is not None or len(gcps) < 3):
-        return SensorModel(WGS84, rpcs=dataset.rpcs.to_gdal(), elevation=_terrain(name, reading))
+        return _on_terrain(dataset, name, reading.elevation)
     if len(gcps) >= 3:
         crs = _map_crs(gcp_crs, name, reading)
         places = np.array([(point.x, point.y) for point in gcps])
@@ -109,20 +113,30 @@ def _map_crs(stored: Any, name: str, reading: Reading) -> str:
     return parse_crs(reading.crs).to_wkt()
 
 
-def _terrain(name: str, reading: Reading) -> float | str:
-    if reading.elevation is None:
+def _on_terrain(dataset: DatasetReader, name: str, elevation: float | str | None) -> SensorModel:
+    if elevation is None:
         raise InputError(
             f"{name}: it is placed by RPCs, so its position depends on the terrain's height. "
             "Give --elevation in metres, or --elevation with an elevation model."
         )
-    if not isinstance(reading.elevation, str):
-        return reading.elevation
-    path, label = gdal_path(reading.elevation), f"--elevation {public_name(reading.elevation)}"
+    rpcs = dataset.rpcs.to_gdal()
+    if not isinstance(elevation, str):
+        return SensorModel(WGS84, rpcs=rpcs, height=elevation)
+    path, label = gdal_path(elevation), f"--elevation {public_name(elevation)}"
     refuse_network_references(path, label)
-    with opened(path, label) as model:
-        if not model.crs:
+    with opened(path, label) as terrain:
+        if not terrain.crs:
             raise InputError(f"{label}: the elevation model has no CRS.")
-    return path
+        model = SensorModel(WGS84, rpcs=rpcs, height=dataset.rpcs.height_off, elevation_model=path)
+        lattice = np.dstack(np.meshgrid(*[np.linspace(0.02, 0.98, 5)] * 2)).reshape(-1, 2)
+        points = move(model.to_map(lattice * (dataset.width, dataset.height)), WGS84, terrain.crs.to_wkt())
+        pixels = _apply(~terrain.transform, points)
+        covered = ((pixels >= 0) & (pixels < (terrain.width, terrain.height))).all()
+        samples = terrain.sample(points, 1, masked=True) if covered else ()
+        heights = [height for sample in samples for height in sample.compressed() if np.isfinite(height)]
+    if not heights:
+        raise InputError(f"{name}: the --elevation model does not cover it.")
+    return replace(model, height=float(np.median(heights)))
 
 
 def _apply(affine: Affine, points: Floats) -> Floats:

@@ -4,6 +4,7 @@ import math
 from itertools import product
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 
 from .geometry import Bounds, Floats
@@ -35,8 +36,17 @@ def box_around(mesh: Floats, size: int) -> Box:
     return left - margin, top - margin, right + margin, bottom + margin
 
 
-def resample(patch: Image.Image, mesh: Floats, size: int) -> Image.Image:
-    """`mesh` is in the patch's pixels."""
+def resample(patch: Image.Image, mesh: Floats, size: int) -> NDArray[np.uint8]:
+    """`mesh` is in the pixels of the patch, whose alpha is premultiplied. That of the result is not."""
+    if patch.getchannel(3).getextrema()[0] == 255:
+        return np.array(_resample(patch, mesh, size))
+    # In bytes, the kernel's overshoot would be cut off in alpha alone, leaving a bright line at each edge.
+    *colours, alpha = (np.asarray(_resample(plane.convert("F"), mesh, size)) for plane in patch.split())
+    planes = [*(colour * (255 / np.maximum(alpha, 1)) for colour in colours), alpha]
+    return np.stack(planes, axis=-1).round().clip(0, 255).astype(np.uint8)
+
+
+def _resample(patch: Image.Image, mesh: Floats, size: int) -> Image.Image:
     if not _is_upright(mesh):
         return _warp(patch, mesh, size)
     (left, top), (right, bottom) = mesh[0, 0], mesh[-1, -1]

@@ -76,7 +76,7 @@ class Scene:
 
 def open_scene(source: Source, reading: Reading | None = None) -> Scene:
     sheet = open_sheet(source, reading or Reading())
-    return _assemble([replace(sheet, look=find_look([sheet.storage]))])
+    return _assemble([replace(sheet, look=find_look([sheet.storage], sheet.pixel_m))])
 
 
 def open_mosaic(
@@ -94,7 +94,7 @@ def open_mosaic(
     usable: dict[int, Sheet] = {}
     for alike in kinds.values():
         try:
-            look = find_look([sheet.storage for sheet in alike.values()])
+            look = find_look([sheet.storage for sheet in alike.values()], alike[min(alike)].pixel_m)
             usable |= {order: replace(sheet, look=look) for order, sheet in alike.items()}
         except InputError as error:
             skipped += [(sheet.storage.name, str(error)) for sheet in alike.values()]

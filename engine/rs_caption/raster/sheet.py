@@ -1,7 +1,7 @@
 """One raster file, placed on the map."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
 import numpy as np
@@ -14,7 +14,7 @@ from .dates import acquisition_time
 from .geometry import WGS84, Floats, ground_area, move, parse_crs
 from .look import Look
 from .options import COARSEST_M, Reading
-from .placement import Placement, SensorModel, Transform, find_placement
+from .placement import Placement, Transform, find_placement
 from .storage import Source, Storage, locate, read_storage
 
 _FINEST_M = 0.0005
@@ -28,7 +28,7 @@ class Sheet:
     """In the placement's CRS."""
     pixel_m: float
     datetime: datetime | None
-    files: tuple[str, ...]
+    files: tuple[str, ...] = field(repr=False)
     look: Look
 
     def pixels_at(self, points: Floats, crs: str) -> Floats:
@@ -66,8 +66,6 @@ def _measure(storage: Storage, placement: Placement) -> tuple[shapely.Polygon, f
         )
     on_earth = np.isfinite(border).all() and (np.abs(move(border, placement.crs, WGS84)) <= (720, 91)).all()
     if not on_earth or not pixel_m >= _FINEST_M:
-        if isinstance(placement, SensorModel) and isinstance(placement.elevation, str):
-            raise InputError(f"{storage.name}: the --elevation model does not cover all of it.")
         raise InputError(
             f"{storage.name}: its coordinates make no sense in {parse_crs(placement.crs).name}. "
             "Correct its CRS or --crs, or reproject it if it reaches past the Earth's edge."

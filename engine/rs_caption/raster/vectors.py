@@ -56,7 +56,7 @@ def repair(geometries: Shapes) -> Shapes:
 
 def crs_of(shapes: "GeoDataFrame | GeoSeries", name: str) -> str:
     """Refuses shapes that cannot be placed on the map."""
-    if not (shapes.geometry.notna() & ~shapes.geometry.is_empty).any():
+    if np.isnan(shapely.bounds(shapes.geometry.to_numpy())).all():
         raise InputError(f"{name}: it holds no shapes.")
     if shapes.crs is None or not (shapes.crs.is_projected or shapes.crs.is_geographic):
         raise InputError(f"{name}: it has no CRS. Save it with one; a shapefile needs its .prj file.")
