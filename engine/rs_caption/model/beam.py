@@ -62,6 +62,7 @@ class _Beams:
         self.banned = np.outer(np.repeat(grey, len(rows) // self.chips), vocabulary.colours)
         self.scores = np.where(self.rows % card.decoding.beams, -np.inf, 0).astype(np.float32)
         self.words = np.full(len(rows), STOP, np.int64)
+        self.previous = self.words.copy()
         self.done = np.zeros(len(rows), bool)
         self.state = np.zeros((len(rows), 2 * card.sizes.decoder), np.float32)
         self.history: list[tuple[NDArray[np.int64], NDArray[np.int64], Floats]] = []
@@ -77,7 +78,9 @@ class _Beams:
         totals = (self.scores[:, None] + self._constrained(gains, claims)).reshape(-1, self._choices)
         picks = _top(totals, self.decoding.beams)
         self.scores = np.take_along_axis(totals, picks, 1).ravel()
-        parents, self.words = np.divmod((picks + self._choices * self.rows[: len(picks), None]).ravel(), gains.shape[1])
+        places = picks + self._choices * self.rows[: len(picks), None]
+        parents, chosen = np.divmod(places.ravel(), len(self.vocabulary))
+        self.previous, self.words = self.words[parents], chosen
         self.state, self.unsaid, self.banned = state[parents], self.unsaid[parents], self.banned[parents]
         self.unsaid[self.rows, claims[parents, self.words]] = 0
         self.banned[self.rows, self.words] |= self.vocabulary.once_only[self.words]
@@ -108,7 +111,8 @@ class _Beams:
         return self.decoding.beams * len(self.vocabulary)
 
     def _constrained(self, gains: Floats, claims: NDArray[np.int16]) -> Floats:
-        possible = self.vocabulary.follows[self.words] & ~self.banned & self.allowed[self.rows[:, None], claims]
+        possible = self.vocabulary.followers(self.voices, self.previous, self.words)
+        possible &= ~self.banned & self.allowed[self.rows[:, None], claims]
         gains = np.where(possible, gains + np.float32(self.decoding.word_bonus), np.float32(-np.inf))
         gains[:, STOP] -= OMISSION * self.unsaid.sum(1)
         gains[self.done] = -np.inf

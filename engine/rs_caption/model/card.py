@@ -19,7 +19,7 @@ from rs_caption.model.vocabulary import Vocabulary
 FORMAT_VERSION = 1
 BUILT_IN = Path(__file__).parent / "builtin"
 CARD, WEIGHTS = "card.json", "weights.safetensors"
-WORD_PAIRS = "word_pairs"
+TRIGRAMS = "trigrams"
 
 
 @dataclass(frozen=True)
@@ -89,12 +89,10 @@ class Card:
 
     def weights(self) -> dict[str, NDArray[np.float32]]:
         stored = safetensors.numpy.load(self.read(WEIGHTS))
-        return {name: array.astype(np.float32) for name, array in stored.items() if name != WORD_PAIRS}
+        return {name: array.astype(np.float32) for name, array in stored.items() if name != TRIGRAMS}
 
     def vocabulary(self) -> Vocabulary:
-        packed = safetensors.numpy.load(self.read(WEIGHTS))[WORD_PAIRS]
-        follows = np.unpackbits(packed, axis=1, count=len(self.words)).astype(bool)
-        return Vocabulary(self.words, follows, self.lexicon)
+        return Vocabulary(self.words, safetensors.numpy.load(self.read(WEIGHTS))[TRIGRAMS], self.lexicon)
 
     def save(self) -> None:
         fields = {"format_version": FORMAT_VERSION, **asdict(self)}

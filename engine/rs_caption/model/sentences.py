@@ -11,14 +11,11 @@ from rs_caption.model.hub import SENTENCE_ENCODER, SENTENCE_TOKENIZER, fetch
 from rs_caption.model.onnx_session import session_options
 
 VECTOR_SIZE = 384
-MAX_TOKENS = 128
 
 
 class SentenceEncoder:
     def __init__(self) -> None:
-        self._tokenizer = Tokenizer.from_file(str(fetch(SENTENCE_TOKENIZER)))
-        self._tokenizer.no_padding()
-        self._tokenizer.enable_truncation(MAX_TOKENS)
+        self._tokenizer = Tokenizer.from_file(fetch(SENTENCE_TOKENIZER)).compile()
         self._session = ort.InferenceSession(
             fetch(SENTENCE_ENCODER), session_options(), providers=["CPUExecutionProvider"]
         )
@@ -27,7 +24,7 @@ class SentenceEncoder:
         """One unit vector a text."""
         vectors = np.empty((len(texts), VECTOR_SIZE), np.float32)
         for row, text in enumerate(texts):  # singly, since int8 scales would be shared across a batch
-            ids = np.array([self._tokenizer.encode(text).ids], np.int64)
+            ids = np.array([self._tokenizer.encode(text, padding=None).ids], np.int64)
             feed = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": 0 * ids}
             vectors[row] = self._session.run(None, feed)[0][0].mean(0)
         return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)

@@ -27,7 +27,7 @@ def open_water(seed: int) -> Chip:
 
 def cloud(ground: Ground, share: float, seed: int) -> Chip:
     random = default_rng(seed)
-    canvas = nature.clouded(_painted(ground, random), share, random, puffy=share < 1 and random.random() < 0.2)
+    canvas = nature.clouded(_painted(ground, random), share, random, puffy=share < 1 and random.random() < 0.12)
     return photographed(canvas, random, recolour=random.random() < 0.3)
 
 

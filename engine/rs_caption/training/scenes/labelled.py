@@ -52,6 +52,8 @@ class _Chooser:
     def __init__(self, tiles: Sequence[LabelledTile]) -> None:
         self._tiles = tiles
         self._even = [tile for tile in tiles if len(tile.label.main) <= 2 and set(tile.label.main) <= SPREADING]
+        # Large roofs are often white already, and must not teach snow.
+        self._snowable = [tile for tile in self._even if indices("buildings", "industrial").isdisjoint(tile.label.main)]
         self._pure = {
             name: [tile.crop for tile in self._even if _is_only(tile.label, LEXICON.index[name])]
             for name in ORBIT_BASES
@@ -68,7 +70,7 @@ class _Chooser:
 
     def snow(self, random: Random, seed: int) -> Scene:
         steep = random.random() < 0.3
-        tile = random.choice([tile for tile in self._even if (MOUNTAINS in tile.label.main) == steep])
+        tile = random.choice([tile for tile in self._snowable if (MOUNTAINS in tile.label.main) == steep])
         standing = tuple(attribute for attribute in tile.label.main if attribute not in UNDER_SNOW)
         share = random.uniform(0.55, 0.95) if steep else random.uniform(0.3, 0.6) if standing else random.uniform(0.85, 0.999)
         relief = random.uniform(0.5, 1) if steep else random.uniform(0.08, 0.4)

@@ -47,14 +47,14 @@ def water(random: Generator, *, ripples: bool = True) -> Canvas:
 
 def clouded(ground: Canvas, share: float, random: Generator, *, puffy: bool = False) -> Canvas:
     """Clouds range from sunlit white to dim and tinted, as the scene's exposure leaves them."""
-    density = fractal(random, random.uniform(1.3, 1.6) if puffy else random.uniform(1.7, 2.3), random.uniform(1, 2))
-    softness = random.uniform(0.3, 1.2) if puffy else random.uniform(0.8, 3.5)
+    density = fractal(random, random.uniform(1.5, 1.8) if puffy else random.uniform(1.7, 2.3), random.uniform(1, 2))
+    softness = random.uniform(0.5, 1.6) if puffy else random.uniform(0.8, 3.5)
     if share < 1:
         cover = share_mask(density, share, softness)
     else:
         cover = 1 - random.uniform(0, 0.3) * share_mask(-density, 0.3, 3)
-    bright = random.random() < 0.6 or ground.mean() > 110
-    level = random.uniform(205, 255) if bright else random.uniform(ground.mean() + 45, 200)
+    bright = puffy or random.random() < 0.55 or ground.mean() > 110
+    level = random.uniform(215, 255) if bright else random.uniform(ground.mean() + 45, 200)
     tint = blend(np.ones(3), ground.mean((0, 1)) / (ground.mean() + 1), random.uniform(0, 0.1 if bright else 0.4))
     billows = 0.7 * density + fractal(random, random.uniform(1.7, 2.3))
     cloud = level * tint * random.normal(1, 0.015, 3) * (1 + random.uniform(0.015, 0.08) * billows)

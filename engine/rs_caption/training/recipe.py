@@ -1,0 +1,54 @@
+"""How the default model is made, from the data to its folder."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from rs_caption.model.backbone import Backbone
+from rs_caption.model.card import Card, Decoding, Sizes
+from rs_caption.model.digest import digest
+from rs_caption.model.networks.heads import Heads
+from rs_caption.training.concepts import ATTRIBUTES
+from rs_caption.training.corpus import Corpus
+from rs_caption.training.example import Example
+from rs_caption.training.examples import TRAIN
+from rs_caption.training.export import export
+from rs_caption.training.fit_attributes import fit_attributes, sightings
+from rs_caption.training.fit_decoder import fit_decoder
+from rs_caption.training.fit_search import fit_search
+from rs_caption.training.loop import Schedule
+from rs_caption.training.sentences import teach
+
+
+@dataclass(frozen=True)
+class Recipe:
+    seed: int = 0
+    backbone: Backbone = Backbone()  # noqa: RUF009
+    sizes: Sizes = Sizes()  # noqa: RUF009
+    attributes: Schedule = Schedule(epochs=8, learning_rate=1.5e-3, batch_size=128, weight_decay=0.1)
+    decoder: Schedule = Schedule(epochs=18, learning_rate=2.5e-3, batch_size=96, weight_decay=0.05)
+    search: Schedule = Schedule(epochs=12, learning_rate=1e-3, batch_size=512, weight_decay=0.05)
+
+
+def train(examples: Sequence[Example], recipe: Recipe, work: Path, output: Path) -> Card:
+    """Run again with the same `work` folder, it goes on where it stopped."""
+    corpus, sizes = Corpus(examples, recipe.backbone, work), recipe.sizes
+    lineage = f"{recipe.seed}{recipe.backbone}{sizes}{recipe.attributes}{[(e.label, e.captions) for e in examples]}"
+
+    def stage(name: str, schedule: Schedule) -> tuple[Schedule, Path]:
+        torch.manual_seed(recipe.seed)
+        return schedule, work / f"{name}-{digest(f'{lineage}{schedule}'.encode())}.pt"
+
+    attribute_head = fit_attributes(corpus, sizes.attribute_head, *stage("attributes", recipe.attributes))
+    seen = sightings(attribute_head, corpus)
+    sentences, vocabulary = teach([example for example in examples if example.split == TRAIN])
+    card = Card(output, output.name, recipe.backbone, sizes, Decoding(), ATTRIBUTES, tuple(vocabulary.words))
+    heads = Heads.of(card)
+    heads.standard_regions, heads.standard_summary = corpus.standard_regions, corpus.standard_summary
+    heads.attribute_head = attribute_head
+    heads.decoder = fit_decoder(corpus, seen, sentences, vocabulary, sizes.decoder, *stage("decoder", recipe.decoder))
+    heads.search_head = fit_search(corpus, seen.attributes, sizes.search_head, *stage("search", recipe.search))
+    export(card, heads, vocabulary)
+    return card
