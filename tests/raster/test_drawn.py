@@ -58,3 +58,16 @@ def test_a_transparent_drawing_is_no_tile():
         lambda bounds, _: Drawing(bounds, np.zeros((9, 9, 4), np.uint8)),
     )
     assert read_chips(scene, [Grid(scene).tile_at(5, 50, "EPSG:4326")]) == []
+
+
+def test_neighbours_share_a_drawing_and_distant_tiles_do_not():
+    asked = []
+
+    def draw(bounds, pixel):
+        asked.append(bounds)
+        return plain(bounds, pixel)
+
+    scene = drawn_scene("web", "EPSG:3857", WORLD, None, False, draw)
+    keys = [f"90000_{column}" for column in (500, 501, 502, 503, 900, 901, 902, 903)]
+    assert len(read_chips(scene, [Grid(scene).tile(key) for key in keys])) == 8
+    assert len(asked) == 2

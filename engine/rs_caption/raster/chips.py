@@ -5,18 +5,18 @@ from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
-from PIL import Image
 from rasterio.io import DatasetReader
 
 from rs_caption.errors import InputError
 
 from .canvas import Canvas, Chip
 from .datasets import gdal_settings, open_dataset, readable
-from .geometry import Floats, move
+from .drawn import paint_drawings
+from .geometry import Floats
 from .patches import Level, choose_level, read_patches
 from .placement import Transform
 from .resample import box_around, lattice, resample, shrinkage
-from .scene import Draw, Scene
+from .scene import Scene
 from .sheet import Sheet
 from .storage import Storage
 from .tiles import BLOCK_TILES, Tile
@@ -61,10 +61,10 @@ class ChipReader:
         return chips
 
     def _paint(self, scene: Scene, canvases: list[Canvas]) -> None:
+        if scene.draw:
+            paint_drawings(scene, scene.draw, canvases)
         on_sheet = defaultdict(list)
         for canvas in canvases:
-            if scene.draw:
-                _paint_drawing(canvas, scene.draw)
             for index in scene.sheets_in(canvas.bounds):
                 on_sheet[index].append(canvas)
         for index, touching in sorted(on_sheet.items()):
@@ -103,15 +103,3 @@ def _meshes(sheet: Sheet, crs: str, canvases: list[Canvas]) -> dict[Level, dict[
             raise InputError(f"{sheet.storage.name}: part of it cannot be placed on the map.")
         meshes[choose_level(sheet.storage, shrinkage(mesh, canvas.tile.size)[0])][canvas] = mesh
     return meshes
-
-
-def _paint_drawing(canvas: Canvas, draw: Draw) -> None:
-    scene, size = canvas.scene, canvas.tile.size
-    points = move(lattice(canvas.bounds, scene.plane.crs != scene.crs), scene.plane.crs, scene.crs)
-    pixel = shrinkage(points, size)[0]
-    low, high = points.min(axis=(0, 1)) - 4 * pixel, points.max(axis=(0, 1)) + 4 * pixel
-    (left, bottom, right, top), rgba = draw((*low.tolist(), *high.tolist()), pixel)
-    mesh = (points - (left, top)) / (right - left, bottom - top) * (rgba.shape[1], rgba.shape[0])
-    box = box_around(mesh, size)
-    patch = Image.fromarray(rgba).convert("RGBa").crop(box)
-    canvas.paint(resample(patch, mesh - box[:2], size), scene.name, None)
