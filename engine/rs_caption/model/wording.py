@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 COLOURS = frozenset(
-    "beige black blue blue-green brown colorful colors colours cyan emerald golden green grey khaki muddy "
-    "orange pink purple red reddish silver silvery turquoise verdant white yellow".split()
+    "beige black blue blue-green brown brownish colorful coloured colourful cream-colored greyish colors colours cyan emerald golden green grey khaki muddy "
+    "orange pink purple red reddish silver silvery turquoise verdant white yellow yellowish".split()
 )
 # Any other word said twice is a stutter: "many buildings and many buildings".
 REPEATABLE = frozenset(

@@ -5,20 +5,27 @@ import re
 from rs_caption.model.wording import COLOURS, stutters
 
 _SPELLINGS = {
+    "aircrafts": "aircraft",
     "arround": "around",
     "baksetball": "basketball",
     "bareland barelands": "bare land",
     "baseballfield": "baseball field",
+    "baseballfields": "baseball fields",
+    "bridege": "bridge",
     "coner": "corner",
     "containters": "containers",
     "coursea": "course",
     "devided": "divided",
+    "differnet": "different",
+    "fanshaped": "fan-shaped",
     "flurish": "flourish",
     "foams foasm": "foam",
+    "footballground": "football field",
     "formland": "farmland",
     "formlands": "farmlands",
     "gray": "grey",
     "harbour": "harbor",
+    "playgound": "playground",
     "ploygon": "polygonal",
     "seperated": "separated",
     "semisurrounded semi-surrounded": "partly surrounded",
@@ -26,6 +33,9 @@ _SPELLINGS = {
     "storagetanks": "storage tanks",
     "surounded surroudned surroundeded surroundededed": "surrounded",
     "termial": "terminal",
+    "thr": "the",
+    "tress": "trees",
+    "vegetations": "vegetation",
     "besides": "beside",
     "centre": "center",
 }
@@ -55,6 +65,7 @@ _GRAMMAR = [
     (r"\b(pieces? of (?:\w+ )?(?:farmland|meadow|mountain|sand|desert))s\b", r"\1"),
     (r"\b(boats|ships) (are )?orderly\b", r"\1 \2neatly moored"),
     (r"\borderly (in|on|around|near)\b", r"neatly arranged \1"),
+    (r"\bsurrounded with\b", "surrounded by"),
     (r"\bairport plains\b", "airport"),
     (r"\ba (?=[aeio]|un[^i]|ur)(?!one\b)", "an "),
     (r"\ban (?=[^aeiouh])", "a "),
@@ -63,8 +74,9 @@ _RULES = [(re.compile(pattern), replacement) for pattern, replacement in _GRAMMA
 
 # Marks of the machine-translated part of RSICD, which no rule can mend.
 _BEYOND_REPAIR = re.compile(
-    r"\b(we|you|people|beautiful|like|was|were|fish|something|picture|scenery|very convenient)\b"
+    r"\b(we|you|he|[b-z]|half-old|jars|sky|sun|people|beautiful|like|was|were|fish|something|picture|scenery|very convenient)\b"
     r"|\b(a|an|the|and|of|with|wide|is|are)$|^(and|planted|look)\b"
+    r"|\b(left|right(?! angle)|(north|south)\w*|east|west)\b"  # a chip is turned before it is seen
 )
 _COLOUR = "|".join(sorted(COLOURS))
 _COLOUR_RUN = re.compile(rf"\b(?:(?:dark|light|deep|pale|bright) )?(?:{_COLOUR})(?: (?:and )?(?:{_COLOUR}))* ")

@@ -62,7 +62,7 @@ def compose(attributes: Sequence[int], random: Random, *, coarse: bool = False) 
         return f"the main feature of this area is {subject}" if ending else f"{subject} are the main feature of this area"
     verb = random.choice([f"lie{ending} next to", f"lie{ending} close to"])
     if len(others) == 1 and len(subject.split() + others[0].split()) < 4:
-        return f"{subject} and {others[0]} lie side by side in this area"
+        return f"{subject} and {others[0]} lie close together in this area"
     return f"{subject} {verb} {_listed(others)}"
 
 

@@ -57,7 +57,8 @@ def _sentences(example: Example, random: Random) -> list[str]:
         composed = compose(_some_plan(example.label, random), random, coarse=example.voice == Voice.LAND_COVER)
         return [] if stutters(composed.split()) else [composed]
     # Colours shift from sensor to sensor, so on a map they are the words most often false.
-    return [plain for sentence in cleaned if (plain := without_colours(sentence))]
+    plain = filter(None, map(without_colours, cleaned))
+    return [sentence for sentence in plain if not example.label.invented(LEXICON.claims(sentence))]
 
 
 def _some_plan(label: Label, random: Random) -> list[int]:
