@@ -67,6 +67,9 @@ def test_white_roofs_and_black_shadows_inside_a_collar_stay(tmp_path):
         pytest.param(PHOTO + (600 - np.hypot(ROWS, COLUMNS) + RELIEF).clip(0) * 2, id="burnt-out cloud"),
         pytest.param(np.where(RELIEF > 10, 255, PHOTO), id="burnt-out patches of snow"),
         pytest.param(np.where(ROWS < 400, 249 + RELIEF / 20, PHOTO), id="a snow field"),
+        pytest.param(
+            np.where((ROWS < 40) & (np.abs(COLUMNS - 400) < 30), 255, PHOTO), id="a roof at the edge"
+        ),
         pytest.param(PHOTO * 0.04 + 246, id="snow alone"),
         pytest.param(
             np.where(COLUMNS < 400 + RELIEF, PHOTO / 60 + [[[1]], [[4]], [[6]]], PHOTO), id="dark sea"

@@ -151,6 +151,8 @@ def test_four_unnamed_bands_are_ordered_by_their_pixels_whatever_the_tags(tmp_pa
     [
         (sensed([GREEN, GREEN, GREEN, OTHER], haze=0), None),
         (sensed([OTHER] * 6), None),
+        (sensed([OTHER, RED, GREEN, BLUE]), None),
+        (sensed([BLUE, BLUE, GREEN, RED, OTHER, RED, RED, GREEN]), None),
         ([RED, GREEN], None),
         ([OTHER, RED, GREEN], named("NIR", "Red", "Green")),
     ],

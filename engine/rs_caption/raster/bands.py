@@ -142,7 +142,7 @@ def _by_position(dataset: DatasetReader, name: str) -> Bands:
         return Bands(tagged)
     # Writers tag the first three bands red, green and blue whatever they hold, so that proves little.
     if dataset.count in _BY_COUNT:
-        return Bands(_BY_COUNT[dataset.count])
+        return Bands(_BY_COUNT[dataset.count], certain=False)
     is_8_bit = dataset.dtypes[0] == "uint8"
     if dataset.count == 3 or (is_8_bit and (dataset.count == 4 or len(tagged) == 3)):
         return Bands((1, 2, 3))

@@ -58,28 +58,32 @@ def _find(storage: Storage, sample: Sample, valid: Mask, colour: float, noise: f
     near = _between(sample.values, colour - noise, colour + noise) & valid
     if near.mean() < _SMALLEST_SHARE:
         return None
-    distance = _distance(sample.values, colour)
-    imagery = valid & ~near
-    blank = ~imagery
+    distance, imagery = _distance(sample.values, colour), valid & ~near
     if imagery.any():
-        blank = np.zeros_like(near)
-        hull = _hull(imagery)
-        patches = [patch for patch in _patches(~imagery) if _could_be_collar(patch, colour)]
+        hull, beside_imagery = _hull(imagery), _grow(imagery)
+        # A black hole may be a sheet missing from a mosaic, but a white one is a roof or a cloud.
+        patches = [
+            patch for patch in _patches(~imagery) if _border(patch) or (not colour and _is_large(patch))
+        ]
         scattered = near.sum() > 1.25 * sum(int((patch & near).sum()) for patch in patches)
-        for patch in (patch for patch in patches if (patch & near).any()):
-            spread = float(np.median(distance[patch & near]))
-            straight = (patch & hull).sum() <= (_grow(imagery) & patch).sum()
-            flat, noisy_black = spread <= noise / 5, colour == 0 and spread <= noise * 0.65
-            if (flat and straight) or (
-                ((flat and not scattered) or (noisy_black and straight))
-                and _ends_abruptly(storage, sample, patch, imagery, colour, noise)
-            ):
-                blank |= patch
-    elif np.median(distance[near]) > noise / 5:
+
+        def is_collar(patch: Mask) -> bool:
+            spread = np.median(distance[patch & near])
+            flat, noisy_black = spread <= noise / 5, not colour and spread <= noise * 0.65
+            straight = (patch & hull).sum() <= (patch & beside_imagery).sum()
+            if flat and straight:
+                return True
+            plausible = (flat and not scattered) or (noisy_black and straight)
+            return bool(plausible) and _ends_abruptly(storage, sample, patch, imagery, colour, noise)
+
+        parts = [patch for patch in patches if (patch & near).any() and is_collar(patch)]
+        if not any(_frames(part) or (not colour and _is_large(part)) for part in parts):
+            return None
+    elif np.median(distance[near]) <= noise / 5:
+        parts = [near]
+    else:
         return None
-    if not blank.any():
-        return None
-    grown = _grow(blank)
+    grown = _grow(np.any(parts, axis=0))
     cells = grown[:-1, :-1] | grown[1:, :-1] | grown[:-1, 1:] | grown[1:, 1:]
     return Collar(colour - noise, colour + noise, np.packbits(cells, axis=1), sample.rows, sample.columns)
 
@@ -108,10 +112,17 @@ def _hull(mask: Mask) -> Mask:
     return mask if hull.is_empty else rasterize([hull], mask.shape, dtype="uint8") > 0
 
 
-def _could_be_collar(patch: Mask, colour: float) -> bool:
-    """A black hole is a sheet missing from a mosaic, but a white one is a roof or a cloud."""
-    on_border = patch[[0, -1]].any() or patch[:, [0, -1]].any()
-    return bool(on_border or (colour == 0 and patch.mean() >= _SMALLEST_HOLE_SHARE))
+def _border(patch: Mask) -> int:
+    return int(patch[[0, -1]].sum() + patch[:, [0, -1]].sum())
+
+
+def _frames(patch: Mask) -> bool:
+    """Unlike a roof or a shadow that the raster's edge happens to cut."""
+    return _border(patch) >= min(patch.shape) / 5
+
+
+def _is_large(patch: Mask) -> bool:
+    return bool(patch.mean() >= _SMALLEST_HOLE_SHARE)
 
 
 def _grow(mask: Mask) -> Mask:

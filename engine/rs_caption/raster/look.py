@@ -45,7 +45,9 @@ def find_look(sheets: Sequence[Storage], pixel_m: float = 0.0) -> Look:
         if len(pixels) == 1 and _smoothness(first) > (4.2 if could_be_hills else 6.2):
             raise not_a_photograph(first.name, "its one band changes as smoothly as terrain does")
         if len(pixels) == 3 and not (first.band_count == 4 and _has_alpha(first)):
-            blue_first = _is_blue_first(pixels, first)
+            if not _are_all_visible(pixels):
+                raise unknown_order(first.name, first.band_count)
+            blue_first = first.bands.indexes == (1, 2, 3) and _is_blue_first(pixels, first)
     return Look(fit_stretch(pixels[::-1] if blue_first else pixels), blue_first)
 
 
@@ -55,6 +57,12 @@ def _imagery(storage: Storage) -> Values:
 
 def _has_alpha(storage: Storage) -> bool:
     return find_masking(storage).transparent_up_to is not None
+
+
+def _are_all_visible(pixels: Values) -> bool:
+    """Red, green and blue brighten together; over plants, near-infrared goes its own way."""
+    varying = pixels[np.ptp(pixels, axis=1) > 0]
+    return len(varying) < 3 or bool(np.corrcoef(varying)[1].min() > 0.4)
 
 
 def _is_blue_first(pixels: Values, storage: Storage) -> bool:

@@ -21,7 +21,7 @@ from .storage import Storage
 Box = tuple[int, int, int, int]
 """Left, top, right and bottom."""
 
-_PAGE_PIXELS = 1 << 21
+_PAGE_PIXELS = 1 << 20
 _PAGE_SIDE = 1024
 
 
