@@ -28,7 +28,7 @@ def option_texts() -> dict[str, tuple[str, str]]:
             tr("For raw satellite scenes with RPCs: a height in metres, or the path of an elevation model."),
         ),
         "model": (tr("Model"), tr("The folder of a model that you trained, in place of the built-in one.")),
-        "max_tiles": (tr("Tile limit"), tr("Lifts the limit on the tiles of one run over files.")),
+        "max_tiles": (tr("Tile limit"), tr("The most tiles in one run. By default it is 10,000 for a web map, to spare its server.")),
         "recaption": (
             tr("Replace captions"),
             tr("Captions tiles again that another model captioned. Your corrections stay."),
@@ -43,6 +43,8 @@ def in_plugin_words(message: str) -> str:
         for name, (label, _) in option_texts().items()
     }
     names["--crs"] = tr("the CRS in the layer's properties")
-    names["--aoi"] = tr("an area")
+    names["--aoi"] = tr("the area")
     names["--field"] = tr("the text field")
+    message = re.sub(r",? or add --overwrite[^.]*", "", message)  # the plugin never discards a file
+    message = message.replace("an area with --aoi", tr("a smaller area")).replace("Add --", "Use --")
     return re.sub(r"(?<![\w-])--[a-z-]+", lambda option: names.get(option.group(), option.group()), message)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -14,7 +15,7 @@ from ..runtime.client import Engine, Message
 from ..text import count_tiles, tr
 
 TILE_SIZES = (224, 500)
-MAX_OVERLAP = 0.5
+MAX_OVERLAP = 0.9
 _GRACE_SECONDS = 10  # restarting the warm engine costs more than waiting this long for a stale answer
 
 
@@ -76,6 +77,10 @@ class Job:
             "area": self.area,
             "polygons": self.polygons,
         }
+
+
+def warm_up(options: Options, engine: Engine, feedback: QgsFeedback) -> Message:
+    return engine.call("warm_up", {"model": options.model or "default"}, feedback, None, math.inf)
 
 
 def describe_summary(summary: Message) -> str:

@@ -11,7 +11,7 @@ from qgis.PyQt.QtGui import QColor
 from qgis.PyQt.QtWidgets import QPushButton, QVBoxLayout
 
 from ..captioning.click import Place, rasters_at, tile_at
-from ..captioning.job import Job
+from ..captioning.job import Job, warm_up
 from ..captioning.layers import show_layer
 from ..captioning.output import default_output
 from ..errors import PluginError
@@ -65,7 +65,7 @@ class InspectPanel(Panel):
         self.pick.switch(self.is_active)
         self._draw_outline()
         if self.is_active:  # load the model while the user aims
-            self._looker.start(lambda engine, feedback: engine.call("self_test", {}, feedback, None, 60), id)
+            self._looker.start(partial(warm_up, self._form.advanced.options()), lambda _: None)
 
     def shut_down(self) -> None:
         super().shut_down()

@@ -13,6 +13,7 @@ _CREDENTIAL = re.compile(
     r"key|token|sig|auth|secret|pass|user|session|credential|expires|policy|referer|x-amz|x-goog|^(s[et]|tk)$",
     re.IGNORECASE,
 )
+_SAMPLE_BYTES = 2**16
 _URL = re.compile(r"https?://[^\s'\"&]+")
 
 
@@ -46,6 +47,16 @@ def public_name(layer: QgsRasterLayer) -> str:
     lasting = sorted(part for part in parts if "/" in part[0] or not _CREDENTIAL.search(part[0]))
     digest = hashlib.sha256(repr(lasting).encode()).hexdigest()[:8]
     return f"{_host(layer) or layer.providerType()} layer {digest}"
+
+
+def identity(layer: QgsRasterLayer) -> str:
+    """Tells sources apart, and stays the same when a file moves."""
+    path = file_of(layer)
+    if path is None:
+        return public_name(layer)
+    with path.open("rb") as file:
+        file.seek(path.stat().st_size // 2)
+        return f"{path.name} {hashlib.sha256(file.read(_SAMPLE_BYTES)).hexdigest()}"
 
 
 def _host(layer: QgsRasterLayer) -> str | None:

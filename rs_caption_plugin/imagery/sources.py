@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -14,7 +15,7 @@ from ..errors import PluginError
 from ..runtime.client import Handlers
 from ..text import tr
 from .area import crs_text, reproject
-from .naming import file_of, is_remote, public_name, title_of
+from .naming import file_of, identity, is_remote, public_name, title_of
 from .painter import Painter
 from .style import style_change
 
@@ -55,7 +56,7 @@ def from_layers(layers: Sequence[QgsRasterLayer]) -> Imagery:
     layers = sorted(layers, key=public_name)
     painter = Painter(layers)
     look = "".join(sorted({style_change(layer) for layer in layers}))
-    description = {"drawn": _describe_drawing(layers, painter), "mosaic": len(layers) > 1}
+    description = {"drawn": _describe_drawing(layers, look, painter), "mosaic": len(layers) > 1}
     if not look and all(file_of(layer) and _keeps_its_crs(layer) for layer in layers):
         description["files"] = [str(file_of(layer)) for layer in layers]
         assigned = [layer.crs() for layer in layers if not layer.dataProvider().crs().isValid()]
@@ -83,13 +84,14 @@ def _keeps_its_crs(layer: QgsRasterLayer) -> bool:
     return not stored.isValid() or stored == layer.crs()
 
 
-def _describe_drawing(layers: Sequence[QgsRasterLayer], painter: Painter) -> dict[str, Any] | None:
+def _describe_drawing(layers: Sequence[QgsRasterLayer], look: str, painter: Painter) -> dict[str, Any] | None:
     crs = layers[0].crs()
     if not crs.isValid():
         return None
     outlines = [reproject(QgsGeometry.fromRect(layer.extent()), layer.crs(), crs) for layer in layers]
     return {
         "name": public_name(layers[0]),
+        "identity": hashlib.sha256(repr([*map(identity, layers), look]).encode()).hexdigest()[:16],
         "crs": crs_text(crs),
         "outline": QgsGeometry.unaryUnion(outlines).asWkt(),
         "finest_pixel": painter.finest_pixel,

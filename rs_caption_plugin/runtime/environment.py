@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
+from pathlib import Path
 from urllib.parse import quote, urlsplit
 
-from qgis.core import QgsNetworkAccessManager
+from qgis.core import QgsApplication, QgsNetworkAccessManager
 from qgis.PyQt.QtCore import QUrl
 from qgis.PyQt.QtNetwork import QNetworkProxy, QNetworkProxyFactory, QNetworkProxyQuery
+from requests import certs
 
 # These point at QGIS's own Python, PROJ and GDAL. Other GDAL_* variables hold the user's cloud settings.
 _QGIS_PREFIXES = ("PYTHON", "PROJ_")
@@ -27,6 +29,13 @@ def child_environment() -> dict[str, str]:
         if not name.upper().startswith(_QGIS_PREFIXES) and name.upper() not in _QGIS_NAMES
     }
     return {**kept, **_proxy_variables(), "PYTHONUTF8": "1", "PYTHONNOUSERSITE": "1"}
+
+
+def trusted_certificates() -> bytes:
+    """The public ones, and those that the system or QGIS adds: company proxies sign with their own."""
+    public = Path(os.environ.get("SSL_CERT_FILE") or certs.where())
+    added = bytes(QgsApplication.authManager().trustedCaCertsPemText())
+    return (public.read_bytes() if public.is_file() else b"") + b"\n" + added
 
 
 def _proxy_variables() -> dict[str, str]:

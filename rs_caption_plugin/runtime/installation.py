@@ -38,6 +38,10 @@ class Installation:
         return self.folder / "tools" / ("uv.exe" if _WINDOWS else "uv")
 
     @property
+    def certificates(self) -> Path:
+        return self.folder / "tools" / "certificates.pem"
+
+    @property
     def models(self) -> Path:
         """A copy of an offline folder's pretrained models, so that the USB stick can go."""
         return self.folder / "models"

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-import importlib.util
 import os
 import shutil
+import sys
 from collections.abc import Iterator
 
 from qgis.core import QgsFeedback
@@ -17,8 +17,10 @@ from ..text import tr
 from . import uv
 from .child import Child, Log
 from .client import Engine
+from .environment import trusted_certificates
 from .installation import ENGINE_SOURCE, Installation
 from .interpreter import qgis_python
+from .offline import read_offline_folder
 
 # The upper bound keeps uv from fetching a Python so new that it has no wheels yet.
 _OTHER_PYTHON = ">=3.11,<3.14"
@@ -31,30 +33,33 @@ _CHECK_PYTHON = (
 
 class Installer:
     def __init__(self, installation: Installation, feedback: QgsFeedback, log: Log) -> None:
+        offline = settings.OFFLINE_FOLDER.get()
+        self._offline = read_offline_folder(offline) if offline else None
         self._installation = installation
-        self._offline = settings.OFFLINE_FOLDER.get()
         self._feedback = feedback
         self._log = log
+        self.device = ""
+        """What the engine runs on, once it was tried."""
 
     def set_up(self) -> Iterator[tuple[float, str]]:
         """Does the work, yielding the share done and the next step's name. It can always be run again."""
         with self._exclusive():
-            self._installation.mark_unready()
             yield 0.0, tr("Getting the installer")
             self._get_uv()
             yield 0.1, tr("Making a private Python environment")
+            self._installation.mark_unready()
             base_python = self._make_environment()
-            yield 0.2, tr("Downloading and installing the engine")
+            yield 0.2, tr("Installing the engine")
             self._install(str(ENGINE_SOURCE))
             yield 0.7, tr("Getting the models and trying them")
-            self._copy_offline_models()
+            if self._offline:
+                shutil.copytree(self._offline.models, self._installation.models, dirs_exist_ok=True)
             self._try_engine()
             self._installation.mark_ready(base_python)
 
     def add_gpu_support(self) -> Iterator[tuple[float, str]]:
         with self._exclusive():
-            yield 0.05, tr("Downloading PyTorch, which takes up to 3 GB")
-            self._get_uv()
+            yield 0.05, tr("Installing PyTorch, which takes up to 3 GB")
             # "auto" picks the build of PyTorch that suits this computer's graphics driver.
             self._install(f"{ENGINE_SOURCE}[torch]", *([] if self._offline else ["--torch-backend=auto"]))
             yield 0.9, tr("Trying the GPU")
@@ -67,6 +72,7 @@ class Installer:
         lock.setStaleLockTime(0)  # stale only when its process is gone, however long set-up takes
         try:
             self._installation.uv.parent.mkdir(parents=True, exist_ok=True)
+            self._installation.certificates.write_bytes(trusted_certificates())
             if not lock.tryLock(0):
                 raise PluginError(tr("Another QGIS is setting up in {folder}.").format(folder=folder))
             yield
@@ -77,71 +83,54 @@ class Installer:
             lock.unlock()
 
     def _get_uv(self) -> None:
-        executable = self._installation.uv
-        if executable.exists():
-            return
-        wheels = self._offline / "wheels" if self._offline else executable.parent
-        if not self._offline:
-            self._download_uv()
-        wheel = max(wheels.glob(uv.wheel_pattern()), default=None)
-        if wheel is None:
-            message = tr("{folder} is not an offline folder made for this kind of computer.")
-            raise PluginError(message.format(folder=wheels.parent))
-        uv.unpack(wheel, executable)
-
-    def _download_uv(self) -> None:
-        folder, python = self._installation.uv.parent, qgis_python()
-        if python and importlib.util.find_spec("pip"):
-            with contextlib.suppress(PluginError):  # some bundled Pythons run only inside QGIS
-                self._run(python, "-m", "pip", "download", "--only-binary=:all:", "--dest", folder, "uv")
-        if not any(folder.glob(uv.wheel_pattern())):
-            uv.download_wheel(folder, self._feedback)
+        wheel = self._offline.uv_wheel() if self._offline else uv.download_wheel(self._feedback)
+        uv.unpack(wheel, self._installation.uv)
 
     def _make_environment(self) -> str:
-        """Returns the Python that the environment stands on: QGIS's where that works, else another."""
-        python = qgis_python()
-        if python:
-            try:
-                return self._make_environment_on(str(python))
-            except PluginError:
-                self._log(tr("QGIS's Python cannot run the engine, so set-up gets another."))
-        return self._make_environment_on(_OTHER_PYTHON)
+        """Returns the Python that it stands on: QGIS's, another of this computer's, or a standalone one."""
+        wanted = self._offline.python_version if self._offline else _OTHER_PYTHON
+        fits_wheels = not self._offline or wanted == "{}.{}".format(*sys.version_info)
+        own = qgis_python() if fits_wheels else None
+        for choice in ([str(own)] if own else [], [wanted, "--no-python-downloads"]):
+            with contextlib.suppress(PluginError):  # the log has the reason
+                if choice:
+                    return self._make_environment_on(*choice)
+        self._log(tr("No Python on this computer can run the engine, so set-up gets a standalone one."))
+        return self._make_environment_on(wanted, "--managed-python")
 
-    def _make_environment_on(self, python: str) -> str:
+    def _make_environment_on(self, python: str, *options: str) -> str:
         if self._installation.environment.exists():
             shutil.rmtree(self._installation.environment)
-        self._uv("venv", "--no-project", "--python", python, self._installation.environment)
-        return self._run(self._installation.python, "-I", "-c", _CHECK_PYTHON)
+        self._uv("venv", "--no-project", "--python", python, *options, self._installation.environment)
+        return self._run(self._installation.python, "-I", "-X", "utf8", "-c", _CHECK_PYTHON)
 
     def _install(self, requirement: str, *options: str) -> None:
         if self._offline:
-            options += ("--no-index", "--find-links", str(self._offline / "wheels"))
+            options += ("--no-index", "--find-links", self._offline.wheels.as_uri())
         self._uv("pip", "install", "--python", self._installation.python, *options, requirement)
 
-    def _copy_offline_models(self) -> None:
-        if self._offline:
-            shutil.copytree(self._offline / "models", self._installation.models, dirs_exist_ok=True)
-
     def _try_engine(self) -> None:
-        with Engine((self._installation.command, self._installation.variables), self._log) as engine:
-            device = engine.call("self_test", {}, self._feedback)["device"]
-        self._log(tr("The engine works, and runs on: {device}").format(device=device))
+        with Engine((self._installation.command, self._variables()), self._log) as engine:
+            self.device = engine.call("self_test", {}, self._feedback)["device"]
 
     def _uv(self, *arguments: str | os.PathLike[str]) -> None:
         # Without a cache, no second copy of each package stays on the disk.
-        offline = ["--offline"] if self._offline else []
-        self._run(self._installation.uv, "--no-cache", "--no-progress", *offline, *arguments)
+        self._run(self._installation.uv, "--no-cache", *arguments)
 
     def _run(self, *command: str | os.PathLike[str]) -> str:
-        variables = {
-            "UV_PYTHON_INSTALL_DIR": str(self._installation.folder / "python"),
-            "UV_SYSTEM_CERTS": "1",  # company proxies sign with a certificate that only the system knows
-        }
-        child = Child(command, self._log, variables)
+        child = Child(command, self._log, self._variables())
         last_line = ""
         for last_line in child.lines(self._feedback.isCanceled):
             self._log(last_line)
         if child.wait() != 0:
-            message = tr("Set-up failed: {reason} Check the network or the offline folder, and try again.")
-            raise PluginError(message.format(reason=child.last_message.rstrip(".") + "."))
+            message = tr("Set-up failed: {reason}. Check the network or the offline folder, and try again.")
+            raise PluginError(message.format(reason=child.last_message.rstrip(".")))
         return last_line
+
+    def _variables(self) -> dict[str, str]:
+        return {
+            **self._installation.variables,
+            **({"UV_PYTHON_INSTALL_MIRROR": self._offline.python_mirror} if self._offline else {}),
+            "UV_PYTHON_INSTALL_DIR": str(self._installation.folder / "python"),
+            "SSL_CERT_FILE": str(self._installation.certificates),
+        }

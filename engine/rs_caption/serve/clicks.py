@@ -1,0 +1,138 @@
+"""One tile at a time: its chip, its caption with attention, and the user's correction."""
+
+import base64
+import io
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import shapely
+from PIL import Image
+
+from rs_caption.errors import InputError
+from rs_caption.jobs.api import add_tile
+from rs_caption.jobs.plan import Plan
+from rs_caption.jobs.request import Request
+from rs_caption.jobs.shape import DEGREES
+from rs_caption.jobs.work import Work
+from rs_caption.layer import reading
+from rs_caption.layer.store import set_correction
+from rs_caption.model import Caption, Captioner, load_captioner, read_card
+from rs_caption.raster import Chip, Grid, Tile, read_chips, reproject, tile_around
+from rs_caption.serve.channel import Channel, Message
+from rs_caption.serve.requests import make_folder_for, request_for, with_no_output
+
+
+@dataclass(frozen=True)
+class Clicked:
+    request: Request
+    tile_id: str
+    chip: Chip
+    caption: Caption
+    crs: str
+
+
+class Clicks:
+    """`tile_id` names the saved row under the click, where the parent sees one."""
+
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+        self._opened: tuple[str, Request, list[Work]] | None = None
+
+    def warm_up(self, model: str = "default") -> Message:
+        captioner = _captioner(model)
+        captioner.caption([np.zeros((224, 224, 3), np.uint8)])
+        return {"device": captioner.device}
+
+    def look(self, job: Message, point: Message, tile_id: str | None) -> Message:
+        clicked = self._click(job, point, tile_id)
+        caption, picture = clicked.caption, io.BytesIO()
+        Image.fromarray(clicked.chip.pixels).save(picture, "BMP")
+        is_saved, correction = _saved(clicked.request.store, clicked.tile_id)
+        return {
+            "tile_id": clicked.tile_id,
+            "outline": reproject(clicked.chip.square, clicked.crs, DEGREES).wkt,
+            "picture": base64.b64encode(picture.getvalue()).decode(),
+            "caption": caption.text,
+            "confidence": float(caption.confidence),
+            "tags": caption.tags,
+            "alternatives": caption.alternatives,
+            "attention": np.asarray(caption.attention, float).round(4).tolist(),
+            "is_saved": is_saved,
+            "correction": correction,
+        }
+
+    def correct(self, job: Message, point: Message, tile_id: str | None, text: str) -> Message:
+        """A tile that no job has captioned yet is saved first."""
+        output = Path(job["output"])
+        if not tile_id or not _saved(output, tile_id)[0]:
+            clicked = self._click(job, point, None)
+            tile_id = clicked.tile_id
+            if not _saved(output, tile_id)[0]:
+                make_folder_for(clicked.request)
+                tile_id = add_tile(clicked.request, clicked.chip, clicked.caption)
+        set_correction(output, tile_id, text)
+        return {"tile_id": tile_id}
+
+    def _click(self, job: Message, point: Message, tile_id: str | None) -> Clicked:
+        request, works = self._open(job, tile_id)
+        place = shapely.from_wkt(point["wkt"]).centroid
+        for work in works:
+            tile = Grid(work.scene, work.tiling).tile_at(place.x, place.y, point["crs"])
+            if tile and tile_id and work.tile_id(tile) != tile_id:
+                tile = _tile_round_row(work, request.store, tile_id)
+            for chip in read_chips(work.scene, [tile] if tile else []):
+                captioner = _captioner(str(request.model))
+                (caption,) = captioner.caption([chip.pixels], [chip.resolution_m], attention=True)
+                return Clicked(request, tile_id or work.tile_id(chip.tile), chip, caption, work.scene.crs)
+        raise InputError("There is no imagery here.")
+
+    def _open(self, job: Message, tile_id: str | None) -> tuple[Request, list[Work]]:
+        """With the tiling of the layer where there is one, so that the click finds that layer's tile."""
+        output = Path(job["output"])
+        stored = reading.read_info(output).settings if reading.is_caption_layer(output) else {}
+        hints = reading.read_hints(output, tile_id) if stored and tile_id else {}
+        key = json.dumps([job, stored, hints, _changed_at(map(Path, job["imagery"].get("files", [])))])
+        if self._opened is None or self._opened[0] != key:
+            tiling = {name: value for name, value in stored.items() if name != "polygons"}
+            request = replace(request_for(job, self._channel), **tiling, **hints)
+            is_grid = stored and not stored["polygons"]
+            # As if to caption again, since a layer that another model made may be looked at too.
+            planned = replace(request, recaption=True) if is_grid else with_no_output(request)
+            plan = Plan(planned, is_for_one_tile=True)
+            if plan.failures and not plan.works:
+                raise InputError(plan.failures[0].reason)
+            self._opened = key, request, plan.works
+        return self._opened[1:]
+
+
+def _tile_round_row(work: Work, output: Path, tile_id: str) -> Tile | None:
+    """For a row that is no tile of this grid, such as one of the user's own polygons."""
+    literal = tile_id.replace("'", "''")
+    row = reading.read_frame(output, where=f"tile_id = '{literal}'")
+    return tile_around(work.scene, work.tiling, row.union_all(), row.crs.to_wkt())
+
+
+def _captioner(model: str) -> Captioner:
+    return _load(model, _changed_at(read_card(model).folder.iterdir()))
+
+
+@lru_cache(maxsize=1)
+def _load(model: str, changed_at: int) -> Captioner:
+    return load_captioner(model)
+
+
+def _changed_at(paths: Iterable[Path]) -> int:
+    return max((path.stat().st_mtime_ns for path in paths if path.exists()), default=0)
+
+
+def _saved(output: Path, tile_id: str) -> tuple[bool, str | None]:
+    """Whether the layer has the tile, and its correction."""
+    if not reading.is_caption_layer(output):
+        return False, None
+    with reading.open_layer(output) as database:
+        row = database.execute("SELECT correction FROM captions WHERE tile_id = ?", (tile_id,)).fetchone()
+    return row is not None, row and row[0]

@@ -1,0 +1,134 @@
+"""Uses QGIS as an analyst does: with the mouse and keyboard, and with patience."""
+
+import json
+import os
+import subprocess
+import time
+from pathlib import Path
+
+from osgeo import ogr
+from qgis.core import QgsPointXY, QgsProject, QgsRectangle, QgsVectorLayer
+from qgis.gui import QgsRubberBand
+from qgis.PyQt.QtCore import QPoint, Qt
+from qgis.PyQt.QtGui import QTextDocumentFragment
+from qgis.PyQt.QtTest import QTest
+from qgis.utils import iface
+
+from rs_caption_plugin.runtime.environment import child_environment
+
+ENGINE = os.environ.get("RS_CAPTION_ENGINE")
+LEFT, RIGHT = Qt.MouseButton.LeftButton, Qt.MouseButton.RightButton
+
+
+def wait_until(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"Waited in vain. The message bar says: {messages()}"
+        QTest.qWait(15)
+        time.sleep(0.005)  # qWait keeps Python's lock from other threads
+    return result
+
+
+def click(widget):
+    assert widget.isVisible() and widget.isEnabled()
+    QTest.mouseClick(widget, LEFT)
+
+
+def type_in(line, text):
+    line.setFocus()
+    line.setText(text)
+    QTest.keyClick(line, Qt.Key.Key_Return)
+
+
+def pixel_of(x, y):
+    pixel = iface.mapCanvas().getCoordinateTransform().transform(QgsPointXY(x, y))
+    return QPoint(round(pixel.x()), round(pixel.y()))
+
+
+def click_map(x, y, button=LEFT):
+    QTest.mouseClick(iface.mapCanvas().viewport(), button, pos=pixel_of(x, y))
+
+
+def look_at(*bounds):
+    iface.mapCanvas().setExtent(QgsRectangle(*bounds))
+
+
+def add_raster(path):
+    layer = iface.addRasterLayer(str(path), Path(path).stem)
+    QTest.qWait(50)  # QGIS adopts a first layer's CRS and extent a moment later
+    return layer
+
+
+def messages():
+    """As they read on screen, oldest first."""
+    items = reversed(iface.messageBar().items())
+    return [QTextDocumentFragment.fromHtml(item.text()).toPlainText() for item in items]
+
+
+def marks():
+    """What is drawn over the map."""
+    items = iface.mapCanvas().scene().items()
+    return [item for item in items if isinstance(item, QgsRubberBand) and item.numberOfVertices()]
+
+
+def preview(dock):
+    QTest.qWait(400)
+    return wait_until(lambda: "…" not in dock.caption.status.text() and dock.caption.status.text())
+
+
+def caption(dock):
+    """Presses the button, and returns the last message."""
+    iface.messageBar().clearWidgets()
+    click(dock.caption.button)
+    wait_until(lambda: not dock.caption.is_busy)
+    return messages()[-1]
+
+
+def inspect(dock, x, y):
+    dock.open(dock.inspect)
+    click_map(x, y)
+    return wait_until(lambda: "…" not in dock.inspect.status.text() and dock.inspect.status.text())
+
+
+def search(dock, words):
+    dock.open(dock.search)
+    type_in(dock.search.form.words, words)
+    return search_result(dock)
+
+
+def search_result(dock):
+    wait_until(lambda: "…" not in dock.search.status.text())
+    return dock.search.hits
+
+
+def captions_layer():
+    layers = QgsProject.instance().mapLayers().values()
+    (layer,) = (layer for layer in layers if isinstance(layer, QgsVectorLayer) and "captions" in layer.source())
+    return layer
+
+
+def file_of(layer):
+    return Path(layer.source().split("|")[0])
+
+
+def rows(path):
+    """By tile id, as a program other than QGIS reads them."""
+    dataset = ogr.Open(str(path))
+    features = [json.loads(feature.ExportToJson()) for feature in dataset.GetLayerByName("captions")]
+    return {row["properties"]["tile_id"]: {**row["properties"], "shape": row["geometry"]} for row in features}
+
+
+def command_line(*arguments):
+    command = [ENGINE, *map(str, arguments)]
+    done = subprocess.run(command, env=child_environment(), capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def child_processes():
+    """QGIS's, by process id."""
+    found = {}
+    for listing in Path("/proc/self/task").glob("*/children"):
+        for pid in listing.read_text().split():
+            found[int(pid)] = Path(f"/proc/{pid}/cmdline").read_text().replace("\0", " ")
+    return found

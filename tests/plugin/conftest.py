@@ -1,0 +1,71 @@
+import sys
+from pathlib import Path
+
+import pytest
+import qgis.utils
+from analyst import add_raster, look_at, wait_until
+from map_server import MapServer
+from osgeo import gdal
+from qgis.core import QgsApplication, QgsProject
+from qgis.utils import iface
+from scenes import box, write_scene
+
+gdal.UseExceptions()
+
+
+@pytest.fixture(autouse=True)
+def fresh_project(tmp_path, monkeypatch):
+    """Also fails the test on an error in a signal's handler, which QGIS would only log."""
+    errors = []
+    monkeypatch.setattr(sys, "excepthook", lambda kind, error, trace: errors.append(error))
+    iface.mainWindow().resize(1300, 900)
+    QgsProject.instance().setFileName(str(tmp_path / "project.qgz"))
+    yield
+    QgsApplication.taskManager().cancelAll()
+    wait_until(lambda: not QgsApplication.taskManager().countActiveTasks())
+    QgsProject.instance().setDirty(False)
+    iface.newProject(False)
+    iface.mapCanvas().setRenderFlag(True)
+    iface.messageBar().clearWidgets()
+    if errors:
+        raise errors[0]
+
+
+@pytest.fixture
+def dock():
+    dock = qgis.utils.plugins["rs_caption_plugin"].dock
+    dock.open(dock.caption)
+    form = dock.caption.form
+    for choice in (form.imagery.kind, form.area.kind):
+        choice.setCurrentIndex(0)
+    for line in (form.output.lineEdit(), form.advanced.bands, form.advanced.model, dock.search.form.words):
+        line.setText("")
+    form.advanced.resolution.setValue(0)
+    dock.search.form.in_view.setChecked(False)
+    return dock
+
+
+@pytest.fixture
+def scene(tmp_path):
+    """Three tiles by two, all in view."""
+    layer = add_raster(write_scene(tmp_path / "imagery é" / "ortho.tif"))
+    look_at(*box(-0.5, -0.5, 3.5, 2.5))
+    return layer
+
+
+@pytest.fixture
+def autzen():
+    path = Path(__file__).resolve().parents[3] / "shared/data/truth/autzen.tif"
+    if not path.exists():
+        pytest.skip("needs the real imagery in ../shared/data")
+    return path
+
+
+@pytest.fixture
+def serve_map():
+    """The map is not drawn meanwhile, so that only the plugin asks the server for pictures."""
+    servers = []
+    iface.mapCanvas().setRenderFlag(False)
+    yield lambda raster: servers.append(MapServer(raster)) or servers[-1]
+    for server in servers:
+        server.close()
