@@ -12,7 +12,8 @@ from rs_caption.training.scenes.labelled import drawn_examples
 
 CAPTION_SETS = {"rsicd": Voice.RSICD, "ucm": Voice.UCM}
 TRAIN, VALIDATION = "train", "val"
-DEGRADED_VIEWS = {TRAIN: 3, VALIDATION: 1}
+# NAIP's tiles are the only ones cut by a real grid, and are few, so they are seen more often.
+DEGRADED_VIEWS = {"naip": 2}
 DRAWN_SCALE = {TRAIN: 1.0, VALIDATION: 0.06}
 
 
@@ -27,7 +28,7 @@ def gather_examples(data: Path, table: Path) -> list[Example]:
     for number, tile in enumerate(tiles):
         example = partial(Example, split=tile.split, voice=Voice.MAP, label=tile.label, captions=(tile.caption,))
         examples.append(example(partial(views.plain, tile.crop), Source.TILE))
-        for view in range(DEGRADED_VIEWS[tile.split]):
+        for view in range(DEGRADED_VIEWS.get(tile.crop.path.parent.name, 1)):
             examples.append(example(partial(views.degraded, tile.crop, 10 * number + view), Source.DEGRADED))
     for split, scale in DRAWN_SCALE.items():
         examples += drawn_examples(tiles, split, scale)

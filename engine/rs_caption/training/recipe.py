@@ -1,7 +1,7 @@
 """How the default model is made, from the data to its folder."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
@@ -13,13 +13,24 @@ from rs_caption.model.networks.heads import Heads
 from rs_caption.training.concepts import ATTRIBUTES
 from rs_caption.training.corpus import Corpus
 from rs_caption.training.example import Example
-from rs_caption.training.examples import TRAIN
+from rs_caption.training.examples import TRAIN, VALIDATION
 from rs_caption.training.export import export
 from rs_caption.training.fit_attributes import fit_attributes, sightings
 from rs_caption.training.fit_decoder import fit_decoder
 from rs_caption.training.fit_search import fit_search
 from rs_caption.training.loop import Schedule
 from rs_caption.training.sentences import teach
+from rs_caption.training.validation import fit_confidence, narrate, truth_scores
+
+ABOUT = {
+    "training_data": [
+        "RSICD (Lu, Wang, Zheng and Li, 2017): the official training split",
+        "UCM (Yang and Newsam, 2010; captions by Qu, Li, Tao and Lu, 2016): the training split",
+        "NAIP tiles (Ventura et al., 2024; CC BY 4.0)",
+        "Model-labelled crops of those images, and drawn scenes",
+    ],
+    "terms": "See NOTICE.md beside the built-in models.",
+}
 
 
 @dataclass(frozen=True)
@@ -51,4 +62,16 @@ def train(examples: Sequence[Example], recipe: Recipe, work: Path, output: Path)
     heads.decoder = fit_decoder(corpus, seen, sentences, vocabulary, sizes.decoder, *stage("decoder", recipe.decoder))
     heads.search_head = fit_search(corpus, seen.attributes, sizes.search_head, *stage("search", recipe.search))
     export(card, heads, vocabulary)
+    return calibrated(card, corpus)
+
+
+def calibrated(card: Card, corpus: Corpus) -> Card:
+    """Fit the confidence on the labelled validation chips, and save it in the card with their scores."""
+    rows = corpus.rows(VALIDATION, lambda example: example.label).tolist()
+    labels = [label for row in rows if (label := corpus.examples[row].label)]
+    said = narrate(card, corpus, rows)
+    weights = fit_confidence(said, labels)
+    about = {**ABOUT, "validation": {"chips": len(rows), **truth_scores(said, labels, weights)}}
+    card = replace(card, decoding=replace(card.decoding, confidence=weights), about=about)
+    card.save()
     return card
