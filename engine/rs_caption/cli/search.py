@@ -1,0 +1,59 @@
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from rs_caption.cli import options
+
+
+class _QueryCommand(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """In a query, `-houses` leaves houses out; it is not `-h` with more options after it."""
+        valued = {
+            name for p in self.params if isinstance(p, click.Option) and not p.is_flag for name in p.opts
+        }
+        is_option = re.compile(r"-[oh]|--([a-z][a-z-]*(=.*)?)?", re.DOTALL).fullmatch
+        marked = [
+            f" {word}" if word.startswith("-") and not is_option(word) and before not in valued else word
+            for before, word in zip(["", *args], args, strict=False)
+        ]
+        return super().parse_args(ctx, marked)
+
+
+@click.command("search", cls=_QueryCommand)
+@click.argument("layer")
+@click.argument("words", metavar="[QUERY]", nargs=-1)
+@click.option("--top", metavar="N", default=10, show_default=True, help="At most this many hits.")
+@click.option("--like", metavar="TILE_ID", help="Find tiles that look like this one.")
+@click.option("--aoi", metavar="FILE", help="Only tiles that touch this vector file's shapes.")
+@click.option("--where", metavar="SQL", help='Only rows that meet a condition, such as "confidence > 0.5".')
+@click.option("--field", metavar="NAME", help="Search this text field, of any vector layer.")
+@click.option("--words-only", is_flag=True, help="Match words and their synonyms, and ignore meaning.")
+@options.as_json
+@click.option("-o", "--output", metavar="OUT", help="Save the hits as .gpkg, .parquet, .geojson or .csv.")
+def command(layer: str, words: tuple[str, ...], as_json: bool, **settings: Any) -> None:
+    """Find tiles by their words and their meaning, best first.
+
+    LAYER is a vector file, or a folder of them; it is never changed. QUERY is everyday English, such as
+    "storage tanks near water". It may hold "exact phrases", -word, "without X" and "X or Y".
+    """
+    if not words and not settings["like"]:
+        raise click.UsageError('Say what to find, such as "storage tanks", or name a tile with --like.')
+
+    from rs_caption.query.api import search
+    from rs_caption.query.opening import is_folder
+    from rs_caption.query.output import json_lines, text_lines
+
+    hits = search(layer, " ".join(words), **settings)
+    several = is_folder(Path(layer).expanduser()) or hits["layer"].nunique() > 1
+    for line in json_lines(hits) if as_json else text_lines(hits, settings["field"], with_layer=several):
+        # A Windows pipe takes only its own code page.
+        encoding = sys.stdout.encoding or "utf-8"
+        click.echo(line.encode(encoding, "replace").decode(encoding))
+    if hits.empty:
+        click.echo("Nothing matches.", err=True)
+    if settings["output"]:
+        click.echo(f"Wrote {settings['output']}.", err=True)
+    sys.exit(1 if hits.attrs["failures"] else 0)

@@ -1,0 +1,1 @@
+"""Search text to ranked tiles, by words and by meaning together."""

@@ -1,0 +1,129 @@
+"""How well each row of a segment fits a query: the evidence of its words and its meaning, as log odds."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rs_caption.model.relevance import log_odds
+from rs_caption.query import vectors
+from rs_caption.query.parsing import Query, Reading, Subject
+from rs_caption.query.segment import Segment
+from rs_caption.query.terms import Term
+from rs_caption.query.vectors import Floats
+from rs_caption.query.word_index import Kind
+
+Rows = NDArray[np.intp]
+
+CUT_OFF = 0.15
+"""A lower score is no hit."""
+WORDS_WEIGHT = 1.5
+"""What it adds to an image's log odds that its caption holds the query's words."""
+WEAKEST_PART_WEIGHT = 0.5
+SYNONYM_WEIGHT = 0.8
+_KIND_WEIGHTS = np.array(
+    [{Kind.SENTENCE: 1, Kind.TAG: 0.8, Kind.ALTERNATIVE: 0.5}[kind] for kind in Kind], "f4"
+)
+# A text is even odds at this cosine with the query. Its words are a person's, so they weigh more.
+TEXT_MIDPOINT, TEXT_SHARPNESS, TEXT_WORDS_WEIGHT = 0.55, 14.0, 7.0
+_TEXT_USUAL_COSINE = 0.2
+_LEAST_LOG_ODDS = math.log(CUT_OFF / (1 - CUT_OFF))
+
+
+class Question:
+    """A query, with all that its segments share."""
+
+    def __init__(self, query: Query, segments: Sequence[Segment], *, words_only: bool) -> None:
+        self.query, self.words_only = query, words_only
+        texts = {subject.text for subject in query.subjects if subject.text and not words_only}
+        self.vectors = {text: vectors.encode(text) for text in texts}
+        rows = sum(map(len, segments))
+        self.rarity = {}
+        for term in {term for subject in query.subjects for term in subject.terms}:
+            uses = sum(s.words.frequency(stems) for stems in (term.stems, *term.synonyms) for s in segments)
+            self.rarity[term] = math.log(1 + (rows + 1) / (uses + 1))
+
+    def scores(self, segment: Segment) -> Floats:
+        """From 0 to 1, and 0 for each row that is no hit."""
+        return _Judge(self, segment).scores()
+
+
+@dataclass
+class _Judge:
+    question: Question
+    segment: Segment
+
+    def __post_init__(self) -> None:
+        self._matches = {term: self._match(term) for term in self.question.rarity}
+
+    def scores(self) -> Floats:
+        query = self.question.query
+        scores = np.full(len(self.segment), 0 if query.readings else 1, np.float32)
+        for reading in query.readings:
+            rows, own = self._score_words(reading) if self.question.words_only else self._score(reading)
+            for term in reading.whole.terms:
+                if term.is_quoted:
+                    own *= self._matches[term][rows] > 0
+            scores[rows] = np.maximum(scores[rows], own)
+        for subject in query.excluded:
+            rows = np.flatnonzero(scores)
+            shown = _sigmoid(self._meaning(subject, rows)[0])
+            is_shown = self._words(subject, rows)[1] | (shown > 0.5)
+            scores[rows] *= ~is_shown * (1 if query.readings else 1 - shown)
+        return scores
+
+    def _score_words(self, reading: Reading) -> tuple[Rows, Floats]:
+        share = self._words(reading.whole, slice(None))[0]
+        return np.flatnonzero(share), share[share > 0]
+
+    def _score(self, reading: Reading) -> tuple[Rows, Floats]:
+        evidence = self._evidence(reading.whole, slice(None))
+        rows = np.flatnonzero(evidence > _LEAST_LOG_ODDS)
+        evidence = evidence[rows]
+        if reading.parts:
+            weakest = np.minimum.reduce([self._evidence(part, rows) for part in reading.parts])
+            evidence += WEAKEST_PART_WEIGHT * np.log(_sigmoid(weakest))
+        return rows, _sigmoid(evidence) * (evidence > _LEAST_LOG_ODDS)
+
+    def _evidence(self, subject: Subject, rows: Rows | slice) -> Floats:
+        meaning, is_text = self._meaning(subject, rows)
+        share, has_all = self._words(subject, rows)
+        evidence = meaning + share * np.where(
+            is_text, np.float32(TEXT_WORDS_WEIGHT), np.float32(WORDS_WEIGHT)
+        )
+        # A row that holds every word is a hit, whatever its vector says.
+        evidence[has_all] = np.log(np.exp(evidence[has_all]) + share[has_all])
+        return evidence
+
+    def _meaning(self, subject: Subject, rows: Rows | slice) -> tuple[Floats, NDArray[np.bool_]]:
+        """Each row's log odds, and whether they come from its text and not its image."""
+        segment, vector = self.segment, self.question.vectors.get(subject.text)
+        texts = segment.text_of_row[rows]
+        is_text = texts >= 0
+        if vector is None:
+            return np.full(len(texts), -TEXT_SHARPNESS * TEXT_MIDPOINT, np.float32), is_text
+        meaning = log_odds(vectors.cosines(segment.image_vectors[rows], segment.image_scales[rows], vector))
+        of_texts = vectors.cosines(segment.text_vectors, segment.text_scales, vector)
+        of_texts[segment.text_scales == 0] = _TEXT_USUAL_COSINE
+        meaning[is_text] = TEXT_SHARPNESS * (of_texts[texts[is_text]] - TEXT_MIDPOINT)
+        return meaning, is_text
+
+    def _words(self, subject: Subject, rows: Rows | slice) -> tuple[Floats, NDArray[np.bool_]]:
+        """The share of the subject's terms that each row holds, rare ones counting more, and whether that is all."""
+        matches = np.array([self._matches[term][rows] for term in subject.terms])
+        rarity = np.array([self.question.rarity[term] for term in subject.terms], np.float32)
+        return np.einsum("t,tr", rarity / rarity.sum(), matches), matches.min(axis=0) > 0
+
+    def _match(self, term: Term) -> Floats:
+        best = np.zeros(len(self.segment), np.float32)
+        for stems in (term.stems, *term.synonyms):
+            rows, kinds = self.segment.words.find(stems)
+            weights = _KIND_WEIGHTS * (1 if stems == term.stems else SYNONYM_WEIGHT)
+            np.maximum.at(best, rows.astype(np.intp), weights.take(kinds))
+        return best
+
+
+def _sigmoid(evidence: Floats) -> Floats:
+    return 1 / (1 + np.exp(-evidence))
