@@ -58,6 +58,8 @@ class _Finder:
         self._lists: set[Path] = set()
 
     def expand(self, text: str) -> list[Source | Failure]:
+        if not text.strip():  # an unset shell variable must not mean the current folder
+            return [Failure("", None, "An input's name is empty.")]
         try:
             if text.lower().startswith("file:"):
                 text = url2pathname(urlsplit(text).path)

@@ -1,7 +1,9 @@
 """A dry run: what a job would do, and about how long it would take."""
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
 
 from shapely import Geometry
 
@@ -10,6 +12,7 @@ from rs_caption.jobs.plan import Count, OnScan, Plan
 from rs_caption.jobs.request import Request
 from rs_caption.jobs.shape import DEGREES
 from rs_caption.jobs.speed import seconds_a_tile
+from rs_caption.layer.database import connect
 from rs_caption.layer.files import check_writable
 from rs_caption.layer.schema import Failure
 
@@ -25,11 +28,18 @@ class Preview:
     failures: list[Failure]
     _plan: Plan
 
+    @property
+    def side_m(self) -> float | None:
+        """Of a tile on the ground, in the first unfinished raster."""
+        return next((work.grid.side_m for work in self._plan.works), None)
+
     def outlines(self) -> Iterator[Geometry]:
-        """Of every tile in the job's unfinished rasters, in longitude and latitude."""
-        for work in self._plan.works:
-            for block in work.blocks():
-                yield from (work.outline(tile, DEGREES) for tile in block.tiles)
+        """Of the tiles still to do, in longitude and latitude."""
+        plan = self._plan
+        with nullcontext() if plan.is_afresh else connect(plan.request.store) as database:
+            for work in plan.works:
+                for block in work.blocks_to_do(partial(plan.look_up, database)):
+                    yield from (work.outline(tile, DEGREES) for tile in block.tiles)
 
 
 def dry_run(request: Request, on_scan: OnScan | None = None) -> Preview:

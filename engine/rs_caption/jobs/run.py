@@ -3,7 +3,7 @@
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, wait
+from concurrent.futures import Future
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import asdict, dataclass, field
 from functools import partial
@@ -14,6 +14,7 @@ from rs_caption.jobs.plan import OnScan, Plan
 from rs_caption.jobs.pools import Pool, local_pool
 from rs_caption.jobs.request import Request
 from rs_caption.jobs.speed import note_speed
+from rs_caption.jobs.waiting import settled
 from rs_caption.jobs.work import Work
 from rs_caption.jobs.worker import Outcome, Task
 from rs_caption.jobs.writer import Writer, open_writer
@@ -103,9 +104,7 @@ class _Job:
             yield partial(self._finish, work)
 
     def _commit(self, work: Work, task: Task, future: Future[Outcome]) -> None:
-        while not wait([future], timeout=0.2).done:  # on Windows, Ctrl-C cannot break an endless wait
-            pass
-        outcome = future.result()
+        outcome = settled(future).result()
         entries = work.entries(task.tiles, outcome, self._plan.crs)
         self._writer.commit(entries, outcome.failure)
         captioned = sum(entry.row is not None for entry in entries)

@@ -10,6 +10,7 @@ from rs_caption.errors import OutputError
 from rs_caption.jobs.register import File, Register
 from rs_caption.jobs.request import Request
 from rs_caption.jobs.source import Source, as_raster, digest_of, failure_of, is_remote
+from rs_caption.jobs.waiting import settled
 from rs_caption.layer.schema import Failure
 from rs_caption.raster import Grid, Reading, Scene, open_mosaic, open_scene, public_name
 
@@ -62,7 +63,8 @@ class Survey:
         sheets = [as_raster(file.source.locations) for file in files]
         if not self._request.mosaic:
             return open_scene(sheets[0], reading)
-        return open_mosaic(sheets, reading)
+        anchors = (file.record.anchor for file in files if not file.has_changed)
+        return open_mosaic(sheets, reading, anchor=next(filter(None, anchors), None))
 
     def _settle(self, files: Sequence[File], scene: Scene) -> Imagery:
         skipped = dict(scene.skipped)
@@ -74,7 +76,7 @@ class Survey:
             digest_of(label, Grid(scene, self._request.tiling).signature), files
         )
         for file in files:
-            anchor = None
+            anchor = scene.anchor if is_mosaic else None
             file.record = replace(file.record, hints=self._hints_for(file), prefix=prefix, anchor=anchor)
             if not self._request.recaption:
                 _refuse_another_reading(file, self._request)
@@ -90,7 +92,7 @@ class Survey:
         def take(keep: int) -> Iterator[tuple[Given, Made]]:
             while len(running) > keep:
                 item, future = running.popleft()
-                if problem := future.exception():  # of whatever kind: no one file may end the job
+                if problem := settled(future).exception():  # no one file may end the job
                     self.failures.append(failure_of(name_of(item), problem))
                 else:
                     yield item, future.result()

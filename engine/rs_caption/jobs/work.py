@@ -33,6 +33,10 @@ class Work(ABC):
     def __post_init__(self) -> None:
         self._by_name = {file.source.name: file for file in self.files}
 
+    @cached_property
+    def grid(self) -> Grid:
+        return Grid(self.scene, self.tiling)
+
     @abstractmethod
     def count(self, limit: int) -> int:
         """Need not go far past the limit."""
@@ -69,7 +73,7 @@ class Work(ABC):
         """A mosaic's tile depends only on the sheets under it."""
         files = self.files
         if len(files) > 1:
-            files = [files[index] for index in self.scene.sheets_in(tile.bounds)] or files[:1]
+            files = [files[index] for index in self.grid.sheets_under(tile)] or files[:1]
         return Origin(files[0].id, stamp_of(files, self.model_digest))
 
     def _is_done(self, tile: Tile, stored: Origin | None) -> bool:
@@ -83,21 +87,17 @@ class Work(ABC):
 class GridWork(Work):
     area: Area | None
 
-    @cached_property
-    def _grid(self) -> Grid:
-        return Grid(self.scene, self.tiling)
-
     def count(self, limit: int) -> int:
-        return self._grid.count(self.area, limit)
+        return self.grid.count(self.area, limit)
 
     def blocks(self) -> Iterator[Block]:
-        return self._grid.blocks(self.area)
+        return self.grid.blocks(self.area)
 
     def tile_id(self, tile: Tile) -> str:
         return f"{self.files[0].record.prefix}_{tile.key}"
 
     def outline(self, tile: Tile, crs: str) -> Geometry:
-        return reproject(self._grid.outline(tile), self.scene.crs, crs)
+        return reproject(self.grid.outline(tile), self.scene.crs, crs)
 
 
 @dataclass

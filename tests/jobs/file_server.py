@@ -1,0 +1,49 @@
+"""Serves a folder by range on loopback, in a process of its own: GDAL may hold the GIL while it waits.
+
+Where a file `token` exists, its text must be in each URL. `NAME.outages` holds how many 503s NAME gets first.
+"""
+
+import json
+import re
+import sys
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+FOLDER = Path(sys.argv[1])
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        name = unquote(urlsplit(self.path).path).lstrip("/")
+        with (FOLDER / "requests").open("a") as log:
+            print(json.dumps([self.command, name, dict(self.headers)]), file=log)
+        path, token, outages = FOLDER / name, FOLDER / "token", FOLDER / f"{name}.outages"
+        if not path.is_file():
+            return self.send_error(404)
+        if token.exists() and token.read_text() not in self.path:
+            return self.send_error(403)
+        if outages.exists() and (left := int(outages.read_text())) and self.command == "GET":
+            outages.write_text(str(left - 1))
+            return self.send_error(503)
+        data = path.read_bytes()
+        wanted = re.match(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))
+        first, last = (int(wanted[1]), min(int(wanted[2]), len(data) - 1)) if wanted else (0, len(data) - 1)
+        self.send_response(206 if wanted else 200)
+        self.send_header("Accept-Ranges", "bytes")
+        self.send_header("Content-Length", str(last + 1 - first))
+        if wanted:
+            self.send_header("Content-Range", f"bytes {first}-{last}/{len(data)}")
+        self.end_headers()
+        if self.command == "GET":
+            self.wfile.write(data[first : last + 1])
+
+    do_HEAD = do_GET
+
+    def log_message(self, *_):
+        pass
+
+
+server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+print(server.server_port, flush=True)
+server.serve_forever()

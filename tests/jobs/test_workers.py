@@ -1,0 +1,75 @@
+"""Local processes, and a real Dask cluster on loopback."""
+
+import json
+import subprocess
+import sys
+from contextlib import ExitStack
+
+import psutil
+import pytest
+
+from jobs.helpers import job, refusal, rows, start, wait_for
+from rs_caption.errors import DeviceError
+from rs_caption.jobs.request import Request
+from rs_caption.jobs.run import run
+
+
+def test_workers_die_with_their_job_and_give_the_same_rows(archive, unbroken, out):
+    process = start(archive, "-o", out, "--workers", 2)
+    wait_for(process, "block")
+    children = psutil.Process(process.pid).children()
+    process.kill()
+    process.communicate(timeout=60)  # the children hold its pipes until they end
+    assert len(children) >= 2
+    job(archive, "-o", out, "--workers", 2)
+    assert rows(out) == unbroken
+
+
+def test_a_killed_local_worker_stops_the_job_with_advice(archive, out):
+    process = start(archive, "-o", out, "--workers", 2)
+    wait_for(process, "start")
+    for child in psutil.Process(process.pid).children():
+        if "spawn_main" in " ".join(child.cmdline()):
+            child.kill()
+    errors = process.communicate(timeout=60)[1]
+    assert process.returncode == 1 and "A worker stopped" in errors and "Traceback" not in errors
+
+
+def test_a_workers_own_error_reaches_the_user(archive, out, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    assert "--device cpu" in refusal("caption", archive, "-o", out, "--workers", 2, "--device", "cuda")
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    distributed = pytest.importorskip("distributed")
+    address_file = tmp_path / "scheduler.json"
+    shared = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    shared += ["--scheduler-file", address_file]
+    commands = [["scheduler", "--port", "0"], *[["worker", "--nthreads", "1", "--no-nanny"]] * 2]
+    with ExitStack() as stack:
+        processes = []
+        for command in commands:
+            process = subprocess.Popen([sys.executable, "-m", "dask", *command, *shared], cwd=tmp_path)
+            stack.callback(process.wait)
+            stack.callback(process.kill)
+            processes.append(process)
+        with distributed.Client(scheduler_file=str(address_file), timeout=120) as client:
+            client.wait_for_workers(2, timeout=120)
+        yield json.loads(address_file.read_text())["address"], processes
+
+
+def test_dask_survives_a_killed_worker_and_reports_a_lost_scheduler(
+    archive, unbroken, out, cluster, tmp_path
+):
+    address, (scheduler, *workers) = cluster
+
+    def kill_at_third_block(process):
+        return lambda event: event["event"] == "block" and event["done"] == 3 and process.kill()
+
+    summary = run(Request([archive], out, scheduler=address), kill_at_third_block(workers[0]))
+    assert workers[0].wait(10) and not summary.failures and rows(out) == unbroken
+    with pytest.raises(DeviceError, match="Lost the Dask scheduler"):
+        run(Request([archive], tmp_path / "cut.gpkg", scheduler=address), kill_at_third_block(scheduler))
+    job(archive, "-o", tmp_path / "cut.gpkg")
+    assert rows(tmp_path / "cut.gpkg") == unbroken

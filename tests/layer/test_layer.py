@@ -1,0 +1,119 @@
+"""The GeoPackage as other programs see it."""
+
+import csv
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+
+import geopandas
+import numpy as np
+import pyogrio
+import pytest
+import shapely
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from rs_caption.errors import InputError
+from rs_caption.layer import export, store
+from rs_caption.layer.creation import create_layer
+from rs_caption.layer.database import connect
+from rs_caption.layer.geometry import from_blob, to_blob
+from rs_caption.layer.reading import read_frame, read_info, read_vectors
+from rs_caption.layer.schema import Entry, LayerInfo, Origin, Row
+
+INFO = LayerInfo("EPSG:32633", "default", "abc", {"tile_size": 224})
+
+
+def entry(number, caption="A field.", **own_fields):
+    box = shapely.box(500_000 + number * 100, 0, 500_100 + number * 100, 100)
+    row = Row(box, {"caption": caption, "tags": "field; road"}, bytes([number]) * 384, own_fields)
+    return Entry(f"t{number}", Origin(1, "stamp"), row)
+
+
+def write(path, entries, **own_fields):
+    with connect(path) as database, database.transaction():
+        store.prepare(database, own_fields)
+        store.write_entries(database, entries)
+
+
+@pytest.fixture
+def path(tmp_path):
+    path = tmp_path / "layer.gpkg"
+    create_layer(path, INFO, "Polygon", ["field", "water"])
+    write(path, [entry(number) for number in range(3)])
+    return path
+
+
+def test_gdal_sees_the_captions_their_index_and_extent_and_nothing_internal(path):
+    assert [name for name, _ in pyogrio.list_layers(path)] == ["captions", "layer_styles"]
+    info = pyogrio.read_info(path, layer="captions")
+    assert (info["features"], info["total_bounds"]) == (3, (500_000, 0, 500_300, 100))
+    assert info["capabilities"]["fast_spatial_filter"]
+    assert list(read_frame(path, bbox=(500_110, 10, 500_120, 20)).tile_id) == ["t1"]
+    assert read_info(path) == INFO
+
+
+def test_vectors_follow_rows_that_were_deleted_renumbered_and_drawn(path):
+    with connect(path) as database:
+        database.execute("DELETE FROM captions WHERE tile_id = 't0'")
+        database.execute("UPDATE captions SET fid = 9 WHERE tile_id = 't1'")
+    drawn = geopandas.GeoDataFrame({"caption": ["Drawn."]}, geometry=[shapely.box(0, 0, 1, 1)], crs=INFO.crs)
+    drawn.to_file(path, layer="captions", mode="a")
+    chunks = list(read_vectors(path, chunk=1))
+    assert {int(fids[0]): vectors[0, 0] for fids, vectors in chunks} == {9: 1, 3: 2}
+    assert chunks[0][1].dtype == np.int8
+
+
+def test_writing_a_tile_again_keeps_its_correction(path):
+    store.set_correction(path, "t1", " Mine. ")
+    write(path, [entry(1, "A new field.")])
+    assert read_frame(path).loc[1, ["caption", "correction"]].tolist() == ["A new field.", "Mine."]
+    store.set_correction(path, "t1", "")
+    assert read_frame(path).correction.isna().all()
+    with pytest.raises(InputError, match="no tile t7"):
+        store.set_correction(path, "t7", "Mine.")
+
+
+def test_a_later_format_is_refused(path):
+    with connect(path) as database:
+        database.remember("format_version", 99)
+    with pytest.raises(InputError, match="Upgrade"):
+        read_frame(path)
+
+
+def test_a_write_that_a_kill_cut_short_is_undone(path):
+    with closing(sqlite3.connect(path)) as database:
+        database.execute("PRAGMA journal_mode = DELETE")
+    script = "PRAGMA cache_size = 1; BEGIN; DELETE FROM captions; CREATE TABLE x AS SELECT zeroblob(1e6)"
+    code = f"import os, sqlite3; d = sqlite3.connect({str(path)!r}); d.executescript({script!r}); os._exit(0)"
+    subprocess.run([sys.executable, "-c", code], check=True)
+    assert path.with_name("layer.gpkg-journal").exists()
+    assert len(read_frame(path)) == 3
+
+
+@pytest.mark.parametrize("text", ["=1+1", "+1", "-2+3", "@SUM(A1)", "\t=1", "  =cmd|' /c calc'!A0", "\r=1"])
+def test_csv_keeps_text_as_text(path, tmp_path, text):
+    write(path, [entry(5, text, **{text: text, "depth": -3})], **{text: "TEXT", "depth": "INTEGER"})
+    export.write_frames(export.layer_frames(path), tmp_path / "out.csv")
+    with (tmp_path / "out.csv").open(encoding="utf-8-sig", newline="") as file:
+        last = list(csv.DictReader(file))[-1]
+    assert (last["caption"], last[f"'{text}"], last["depth"]) == (f"'{text}", f"'{text}", "-3")
+
+
+@pytest.mark.parametrize("suffix", [".parquet", ".geojson", ".csv"])
+def test_exports_are_whole_across_chunks(path, tmp_path, monkeypatch, suffix):
+    write(path, [entry(5, 'Zoë\'s "field",\nwet.', lots=2**60 + 1)], lots="INTEGER")
+    monkeypatch.setattr(export, "_CHUNK_ROWS", 2)
+    target = tmp_path / f"out{suffix}"
+    export.write_frames(export.layer_frames(path), target)
+    frame = geopandas.read_parquet(target) if suffix == ".parquet" else geopandas.read_file(target)
+    assert list(frame.caption) == ["A field."] * 3 + ['Zoë\'s "field",\nwet.']
+    assert suffix == ".parquet" or str(2**60 + 1) in target.read_text("utf-8")
+
+
+@settings(derandomize=True, max_examples=50)
+@given(st.lists(st.tuples(*[st.floats(-1e8, 1e8)] * 3), min_size=3, max_size=8))
+def test_geometry_survives_its_blob(points):
+    shape = shapely.Polygon(points)
+    assert shapely.equals_identical(from_blob(to_blob(shape, 4326)), shape)
