@@ -38,7 +38,11 @@ def draw(path: Path) -> None:
     sea = nature.water(random)
     shore = nature.share_mask(COLUMNS[..., None] / 60 + 0.3 * nature.fractal(random, 1.8), 0.5, 0.05)
     top = [sea, nature.blend(sea[:, ::-1], forest(random), shore), forest(random)]
-    bottom = [nature.clouded(sea[::-1], 0.5, random), fields(random), nature.clouded(fields(random), 0.4, random)]
+    bottom = [
+        nature.clouded(sea[::-1], 0.5, random),
+        fields(random),
+        nature.clouded(fields(random), 0.4, random),
+    ]
     pixels = to_chip(np.vstack([np.hstack(top), np.hstack(bottom)])).transpose(2, 0, 1)
     place = {"crs": "EPSG:32631", "transform": from_origin(500_000, 1_000, 0.5, 0.5)}
     with rasterio.open(path, "w", "GTiff", 3 * SIZE, 2 * SIZE, 3, dtype="uint8", **place) as raster:

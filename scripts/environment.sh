@@ -29,3 +29,7 @@ use_environment() {
         echo "$wanted" >"$folder/installed"
     fi
 }
+
+use_development_environment() {
+    use_environment .venv --constraint "$root/scripts/constraints.txt" --editable "$root[dev]"
+}

@@ -16,17 +16,25 @@ ROOT = Path(__file__).resolve().parent.parent
 FOLDER = click.Path(file_okay=False, path_type=Path)
 
 
-@click.command(help=f"{__doc__}\n\nDATA holds the folders rsicd, ucm and naip; docs/model-card.md has their layout.")
+@click.command(
+    help=f"{__doc__}\n\nDATA holds the folders rsicd, ucm and naip; docs/model-card.md has their layout."
+)
 @click.argument("data", type=FOLDER, default=ROOT.parent / "shared" / "data")
-@click.option("-o", "--output", type=FOLDER, default=BUILT_IN / "default", help="[default: the built-in model]")
-@click.option("--work", type=FOLDER, default=ROOT / ".cache" / "training", help="For features and checkpoints.")
+@click.option(
+    "-o", "--output", type=FOLDER, default=BUILT_IN / "default", help="[default: the built-in model]"
+)
+@click.option(
+    "--work", type=FOLDER, default=ROOT / ".cache" / "training", help="For features and checkpoints."
+)
 @click.option("--seed", default=0, show_default=True)
 def main(data: Path, output: Path, work: Path, seed: int) -> None:
     logging.basicConfig(format="%(message)s")
     logging.getLogger("rs_caption").setLevel(logging.INFO)
     try:
         with logging_redirect_tqdm():
-            card = train(gather_examples(data.resolve(), ROOT / "labels" / "tiles.tsv"), Recipe(seed), work, output)
+            card = train(
+                gather_examples(data.resolve(), ROOT / "labels" / "tiles.tsv"), Recipe(seed), work, output
+            )
     except RsCaptionError as error:
         raise click.ClickException(str(error)) from error
     click.echo(f"Wrote {card.folder}. On the validation chips: {card.about['validation']}")

@@ -30,7 +30,9 @@ def examine(model: str) -> Iterator[Finding]:
     if any(finding.status == "problem" for finding in libraries):
         return
     yield from map(_extra, EXTRAS)
-    yield _tried("projections", _projections, "Unset PROJ_DATA and PROJ_LIB, which may name another program's data")
+    yield _tried(
+        "projections", _projections, "Unset PROJ_DATA and PROJ_LIB, which may name another program's data"
+    )
     yield (cache := _tried("cache", _cache, "Set RS_CAPTION_CACHE to a folder that you can write to"))
     yield from _devices()
     if cache.status == "ok":

@@ -24,7 +24,9 @@ MOST_PLOTTED = 50
     type=click.Path(dir_okay=False, path_type=Path),
     help="Draw the regions attended to for each word.",
 )
-def command(images: tuple[Path, ...], model: str, device: str, top: int, as_json: bool, plot: Path | None) -> None:
+def command(
+    images: tuple[Path, ...], model: str, device: str, top: int, as_json: bool, plot: Path | None
+) -> None:
     """Caption whole pictures, georeferenced or not."""
     from rs_caption.jobs.describe import describe
     from rs_caption.model import load_captioner

@@ -18,6 +18,8 @@ def command(model: str, as_json: bool) -> None:
 
     broken = False
     for finding in examine(model):
-        click.echo(json.dumps(asdict(finding)) if as_json else f"{finding.status:8}{finding.subject}: {finding.text}")
+        click.echo(
+            json.dumps(asdict(finding)) if as_json else f"{finding.status:8}{finding.subject}: {finding.text}"
+        )
         broken |= finding.status == "problem"
     sys.exit(broken)

@@ -19,7 +19,9 @@ from rs_caption.cli import options
     help="A COCO results file: scored in the model's place if it exists, and written if it does not.",
 )
 @options.as_json
-def command(data: Path, model: str, device: str, split_name: str, predictions: Path | None, as_json: bool) -> None:
+def command(
+    data: Path, model: str, device: str, split_name: str, predictions: Path | None, as_json: bool
+) -> None:
     """Score a model on a caption set such as RSICD or UCM."""
     from rs_caption.model import load_captioner
     from rs_caption.training import evaluation, metrics

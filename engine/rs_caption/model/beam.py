@@ -93,7 +93,9 @@ class _Beams:
     def best(self) -> list[int | None]:
         scores = np.where(self.done, self.scores, -np.inf).reshape(-1, self.decoding.beams)
         rows = self.rows[:: self.decoding.beams] + scores.argmax(1)
-        return [int(row) if found else None for row, found in zip(rows, np.isfinite(scores.max(1)), strict=True)]
+        return [
+            int(row) if found else None for row, found in zip(rows, np.isfinite(scores.max(1)), strict=True)
+        ]
 
     def sentence(self, brief: Brief, row: int | None) -> Sentence | None:
         if row is None:

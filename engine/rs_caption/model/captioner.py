@@ -43,11 +43,16 @@ class Captioner:
         def caption_pass(places: list[int]) -> list[Caption]:
             own = [chips[place] for place in places]
             accounts = self._narrator.narrate(
-                self._encode(own), [resolutions[place] for place in places], list(map(is_grey, own)), sentences
+                self._encode(own),
+                [resolutions[place] for place in places],
+                list(map(is_grey, own)),
+                sentences,
             )
             return [self._caption(*pair, attention) for pair in zip(own, accounts, strict=True)]
 
-        return [caption for done in self._in_passes(caption_pass, len(chips)) for caption in done][: len(chips)]
+        return [caption for done in self._in_passes(caption_pass, len(chips)) for caption in done][
+            : len(chips)
+        ]
 
     def encode(self, chips: Sequence[Chip]) -> None:
         """Run the bare encoder: the limit on a job's speed."""
@@ -59,7 +64,9 @@ class Captioner:
 
     def _in_passes(self, work: Callable[[list[int]], Result], count: int) -> list[Result]:
         size = self._backend.chips_a_pass
-        padded = ([min(start + offset, count - 1) for offset in range(size)] for start in range(0, count, size))
+        padded = (
+            [min(start + offset, count - 1) for offset in range(size)] for start in range(0, count, size)
+        )
         return list(self._pool.map(work, padded))
 
     def _encode(self, chips: Sequence[Chip]) -> Sequence[Any]:

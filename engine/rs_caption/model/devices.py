@@ -80,7 +80,9 @@ def _tried(device: str, label: str) -> Gpu:
         ones = torch.ones(8, 8, dtype=torch.float16, device=device)
         (ones @ ones).sum().item()
     except RuntimeError as error:
-        advice = "Free its memory, or install a build of torch that supports it: https://pytorch.org/get-started/"
+        advice = (
+            "Free its memory, or install a build of torch that supports it: https://pytorch.org/get-started/"
+        )
         return Gpu(device, label, f"it fails a test sum ({_first_line(error)}). {advice}")
     return Gpu(device, label)
 

@@ -32,9 +32,9 @@ class Pretrained:
 
 DINOV2_SMALL = Pretrained(
     "timm/vit_small_patch14_dinov2.lvd142m",
-    "4610ca143709d58a633b6397a74412c2c3842454",
+    "4610ca143709d58a633b6397a74412c2c3842454",  # pragma: allowlist secret
     "model.safetensors",
-    "04d27f3400d059fc0cfd7d17dd1909a75bf3ea8fb3eeb48b97cb99e57ee20081",
+    "04d27f3400d059fc0cfd7d17dd1909a75bf3ea8fb3eeb48b97cb99e57ee20081",  # pragma: allowlist secret
     "dinov2-small.safetensors",
 )
 _MINILM = ("Xenova/all-MiniLM-L6-v2", "751bff37182d3f1213fa05d7196b954e230abad9")
@@ -55,7 +55,9 @@ PRETRAINED = (DINOV2_SMALL, SENTENCE_ENCODER, SENTENCE_TOKENIZER)
 
 def backbone_file(repo: str) -> Pretrained:
     if repo != DINOV2_SMALL.repo:
-        raise ModelError(f"This model needs the backbone {repo}, which this release lacks. Upgrade RS Caption.")
+        raise ModelError(
+            f"This model needs the backbone {repo}, which this release lacks. Upgrade RS Caption."
+        )
     return DINOV2_SMALL
 
 

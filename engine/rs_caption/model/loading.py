@@ -14,7 +14,9 @@ from rs_caption.model.devices import Gpu, find_gpus, require_gpu
 log = logging.getLogger(__name__)
 
 
-def load_captioner(model: str | Path = "default", device: str = "auto", threads: int | None = None) -> Captioner:
+def load_captioner(
+    model: str | Path = "default", device: str = "auto", threads: int | None = None
+) -> Captioner:
     """`device` is auto, cpu, cuda, cuda:N or mps. `threads` limits the cores that the CPU path uses."""
     card = read_card(model)
     if device == "auto":
@@ -38,7 +40,9 @@ def _on_gpu(card: Card, gpu: Gpu) -> Captioner:
     from rs_caption.model.torch_backend import TorchBackend
 
     with _loading(card):
-        return Captioner(card, TorchBackend(card, gpu.device), f"{gpu.label} ({gpu.device}, torch, float16)", 1)
+        return Captioner(
+            card, TorchBackend(card, gpu.device), f"{gpu.label} ({gpu.device}, torch, float16)", 1
+        )
 
 
 @contextmanager

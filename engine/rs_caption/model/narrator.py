@@ -33,7 +33,11 @@ class Narrator:
         self._card, self._backend, self._vocabulary = card, backend, card.vocabulary()
 
     def narrate(
-        self, features: Sequence[Any], resolutions_m: Sequence[float | None], grey: Sequence[bool], briefs: int
+        self,
+        features: Sequence[Any],
+        resolutions_m: Sequence[float | None],
+        grey: Sequence[bool],
+        briefs: int,
     ) -> list[Account]:
         card = self._card
         coarse = np.array([is_coarse(card, resolution) for resolution in resolutions_m], np.float32)

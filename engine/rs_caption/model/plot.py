@@ -21,7 +21,10 @@ def save_attention_plot(described: Sequence[tuple[Chip, Caption]], path: Path) -
     for chip, caption in described:
         picture = resized(chip, PANEL)
         maps = () if caption.attention is None else caption.attention
-        panels = [("", picture), *((w, _lit(picture, m)) for w, m in zip(caption.text.split(), maps, strict=True))]
+        panels = [
+            ("", picture),
+            *((w, _lit(picture, m)) for w, m in zip(caption.text.split(), maps, strict=True)),
+        ]
         rows += [panels[start : start + COLUMNS] for start in range(0, len(panels), COLUMNS)]
     width, height = PANEL + GAP, PANEL + LABEL + GAP
     sheet = Image.new("RGB", (GAP + width * max(map(len, rows)), GAP + height * len(rows)), "white")
@@ -35,7 +38,9 @@ def save_attention_plot(described: Sequence[tuple[Chip, Caption]], path: Path) -
         sheet.save(path)
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", None) or error
-        raise OutputError(f"Cannot write {path}: {reason}. Name a .png file in a folder that exists.") from error
+        raise OutputError(
+            f"Cannot write {path}: {reason}. Name a .png file in a folder that exists."
+        ) from error
 
 
 def _lit(picture: Chip, attention: Floats) -> Chip:

@@ -36,7 +36,7 @@ class Vocabulary:
         return len(self.words)
 
     def followers(self, *contexts: NDArray[np.int64]) -> NDArray[np.bool_]:
-        """Given voices, words before last and last words: what may come next. It rules out "a large buildings"."""
+        """What may come next, given voices and the last two words. It rules out "a large buildings"."""
         allowed = np.zeros((len(contexts[0]), len(self)), bool)
         for row, context in zip(allowed, np.stack(contexts, 1).tolist(), strict=True):
             row[self._followers.get(tuple(context), [])] = True

@@ -74,12 +74,15 @@ _RULES = [(re.compile(pattern), replacement) for pattern, replacement in _GRAMMA
 
 # Marks of the machine-translated part of RSICD, which no rule can mend.
 _BEYOND_REPAIR = re.compile(
-    r"\b(we|you|he|[b-z]|half-old|jars|sky|sun|people|beautiful|like|was|were|fish|something|picture|scenery|very convenient)\b"
+    r"\b(we|you|he|[b-z]|half-old|jars|sky|sun|people|beautiful|like|was|were|fish|something|picture)\b"
+    r"|\b(scenery|very convenient)\b"
     r"|\b(a|an|the|and|of|with|wide|is|are)$|^(and|planted|look)\b"
     r"|\b(left|right(?! angle)|(north|south)\w*|east|west)\b"  # a chip is turned before it is seen
 )
 _COLOUR = "|".join(sorted(COLOURS))
-_COLOUR_RUN = re.compile(rf"\b(?:(?:dark|light|deep|pale|bright) )?(?:{_COLOUR})(?: (?:and )?(?:{_COLOUR}))* ")
+_COLOUR_RUN = re.compile(
+    rf"\b(?:(?:dark|light|deep|pale|bright) )?(?:{_COLOUR})(?: (?:and )?(?:{_COLOUR}))* "
+)
 _LINKING_VERB = re.compile(rf"\b(?:is|are) (?:\w+ )?(?:{_COLOUR})\b")
 
 

@@ -39,7 +39,10 @@ _FROM_ORBIT = {"buildings": "a built-up area", "grass": "grassland", "water": "o
 _COVERS = {"forest", "grass", "farmland", "bare land", "desert", "mountains", "snow", "trees", "shrubs"}
 _ALONE = {
     "blank": ["the tile is blank or washed-out , with nothing to see"],
-    "cloud": ["clouds cover the area and hide what lies below", "the whole area is hidden under a layer of cloud"],
+    "cloud": [
+        "clouds cover the area and hide what lies below",
+        "the whole area is hidden under a layer of cloud",
+    ],
     "water": ["open water stretches across the whole area", "the whole area is covered by open water"],
     "sea": ["the open sea stretches across the whole area"],
 }
@@ -59,7 +62,11 @@ def compose(attributes: Sequence[int], random: Random, *, coarse: bool = False) 
     if not others:
         if names[0] in _COVERS or coarse:
             return f"{subject} cover{ending} most of the ground in this area"
-        return f"the main feature of this area is {subject}" if ending else f"{subject} are the main feature of this area"
+        return (
+            f"the main feature of this area is {subject}"
+            if ending
+            else f"{subject} are the main feature of this area"
+        )
     verb = random.choice([f"lie{ending} next to", f"lie{ending} close to"])
     if len(others) == 1 and len(subject.split() + others[0].split()) < 4:
         return f"{subject} and {others[0]} lie close together in this area"

@@ -14,10 +14,10 @@ def _attribute(name: str, phrases: str, coarsest_m: float | None, kind_of: str |
 
 
 ATTRIBUTES = (
-    _attribute("buildings", "building+, roof+, city, town, urban, built-up, school, campus, resort, commercial", None),
     _attribute(
-        "houses", "house+, home+, residential, villa+, village, neighborhood", SMALL, "buildings"
+        "buildings", "building+, roof+, city, town, urban, built-up, school, campus, resort, commercial", None
     ),
+    _attribute("houses", "house+, home+, residential, villa+, village, neighborhood", SMALL, "buildings"),
     _attribute(
         "industrial",
         "industrial, industrial building+, factory, factories, warehouse+, workshops",
@@ -39,7 +39,9 @@ ATTRIBUTES = (
     _attribute("boats", "boat+, ship+, yacht+", SMALL),
     _attribute("storage tanks", "tank+, storage tank+", SMALL),
     _attribute(
-        "sports field", "playground+, sports field+, football field+, soccer field+, playing field+, running track+, pitch", SMALL
+        "sports field",
+        "playground+, sports field+, football field+, soccer field+, playing field+, running track+, pitch",
+        SMALL,
     ),
     _attribute("baseball field", "baseball field+, baseball diamond+", SMALL),
     _attribute("ball court", "court+, basketball field+, badminton field+, tennis field+", TINY),
@@ -48,7 +50,11 @@ ATTRIBUTES = (
     _attribute("square", "square, plaza", SMALL),
     _attribute("trees", "tree+, treetops", LARGE),
     _attribute("forest", "forest+, woods, woodland, rainforest", None, "trees"),
-    _attribute("grass", "grass, grass field+, lawn+, meadow+, grassland+, turf+, pasture, grassy, grassy field+", None),
+    _attribute(
+        "grass",
+        "grass, grass field+, lawn+, meadow+, grassland+, turf+, pasture, grassy, grassy field+",
+        None,
+    ),
     _attribute("shrubs", "shrub+, bushes, chaparral", SMALL),
     _attribute("farmland", "farmland+, cropland, farm+, crop+, field+, orchard+", None),
     _attribute("bare land", "bare land, bare soil, bare ground, soil, dirt, wasteland, loess, rocks", None),

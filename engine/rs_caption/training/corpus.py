@@ -28,7 +28,9 @@ class Corpus:
         self.standard_summary = _fitted(self.features.summary[sample])
 
     def rows(self, split: str, wanted: Callable[[Example], object] = bool) -> Tensor:
-        chosen = [row for row, example in enumerate(self.examples) if example.split == split and wanted(example)]
+        chosen = [
+            row for row, example in enumerate(self.examples) if example.split == split and wanted(example)
+        ]
         return torch.tensor(chosen, dtype=torch.int64)
 
     def regions(self, rows: Tensor) -> Tensor:
@@ -42,5 +44,8 @@ class Corpus:
 def _fitted(features: np.ndarray) -> Standardiser:
     values, standardiser = torch.from_numpy(features).float(), Standardiser(features.shape[1])
     # Rounded now, as they will be when stored.
-    standardiser.mean, standardiser.spread = values.mean(0).half().float(), (values.std(0) + 1e-3).half().float()
+    standardiser.mean, standardiser.spread = (
+        values.mean(0).half().float(),
+        (values.std(0) + 1e-3).half().float(),
+    )
     return standardiser

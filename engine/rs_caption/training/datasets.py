@@ -18,7 +18,11 @@ class CaptionedImage:
 
 def read_dataset(location: Path) -> list[CaptionedImage]:
     """`location` is the JSON file, or the folder that holds it."""
-    index = min(location.glob("dataset*.json"), default=location / "dataset.json") if location.is_dir() else location
+    index = (
+        min(location.glob("dataset*.json"), default=location / "dataset.json")
+        if location.is_dir()
+        else location
+    )
     folders = [index.parent / name for name in IMAGE_FOLDERS]
     folder = next(filter(Path.is_dir, folders), folders[0])
     try:
@@ -31,7 +35,9 @@ def read_dataset(location: Path) -> list[CaptionedImage]:
             for image in json.loads(index.read_bytes())["images"]
         ]
     except OSError as error:
-        raise InputError(f"Cannot read {index}: {error.strerror}. Name a data set's folder or JSON.") from error
+        raise InputError(
+            f"Cannot read {index}: {error.strerror}. Name a data set's folder or JSON."
+        ) from error
     except (ValueError, RecursionError) as error:
         raise InputError(f"{index} is not valid JSON in UTF-8: {error}") from error
     except (KeyError, TypeError) as error:

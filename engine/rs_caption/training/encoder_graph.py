@@ -86,7 +86,9 @@ class _Builder:
     def regions(self, patches: str, pixels: str) -> None:
         backbone, side = self.backbone, self.backbone.regions_a_side
         tokens = self.cells(patches, side, backbone.patches_a_side // side, backbone.width)
-        colours = self.op("Transpose", self.cells(pixels, side, backbone.input_size // side, 3), perm=[0, 1, 3, 2])
+        colours = self.op(
+            "Transpose", self.cells(pixels, side, backbone.input_size // side, 3), perm=[0, 1, 3, 2]
+        )
         mean = self.op("ReduceMean", colours, axes=[3])
         spread = self.op("ReduceMean", self.op("Abs", self.op("Sub", colours, mean)), axes=[3], keepdims=0)
         one = self.constant(np.ones((), np.float32))

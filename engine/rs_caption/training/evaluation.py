@@ -17,7 +17,9 @@ Split = dict[int, CaptionedImage]
 
 def read_split(data: Path, name: str) -> Split:
     images = read_dataset(data)
-    if split := {place: image for place, image in enumerate(images) if image.split == name and image.captions}:
+    if split := {
+        place: image for place, image in enumerate(images) if image.split == name and image.captions
+    }:
         return split
     names = ", ".join(sorted({image.split for image in images})) or "none"
     raise InputError(f'{data} has no captioned image in the split "{name}". Its splits: {names}.')
@@ -26,7 +28,9 @@ def read_split(data: Path, name: str) -> Split:
 def caption_split(split: Split, captioner: Captioner) -> list[str]:
     paths = [image.path for image in split.values()]
     if missing := [path for path in paths if not path.is_file()]:
-        raise InputError(f"{len(missing)} of the split's {len(paths)} images are missing, such as {missing[0]}.")
+        raise InputError(
+            f"{len(missing)} of the split's {len(paths)} images are missing, such as {missing[0]}."
+        )
     captions: list[str] = []
     size = max(32, captioner.batch_size)
     with tqdm(total=len(paths), unit="image", disable=None, leave=False) as bar:
@@ -47,11 +51,15 @@ def write_predictions(path: Path, split: Split, captions: Sequence[str]) -> None
 
 def read_predictions(path: Path, split: Split) -> list[str]:
     try:
-        captions = {int(result["image_id"]): str(result["caption"]) for result in json.loads(path.read_bytes())}
+        captions = {
+            int(result["image_id"]): str(result["caption"]) for result in json.loads(path.read_bytes())
+        }
     except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
         raise InputError(
             f'{path} is not a COCO results file: UTF-8 JSON such as [{{"image_id": 0, "caption": "…"}}].'
         ) from error
     if missing := split.keys() - captions.keys():
-        raise InputError(f"{path} has no caption for {len(missing)} of the split's images, such as image_id {min(missing)}.")
+        raise InputError(
+            f"{path} lacks {len(missing)} of the split's images, such as image_id {min(missing)}."
+        )
     return [captions[key] for key in split]

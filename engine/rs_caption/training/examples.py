@@ -1,4 +1,4 @@
-"""Everything that the default model learns from, or is checked against while it learns. No test split is read."""
+"""Everything that the default model learns from or is validated on. No test picture is among it."""
 
 from functools import partial
 from pathlib import Path
@@ -26,7 +26,9 @@ def gather_examples(data: Path, table: Path) -> list[Example]:
     ]
     tiles = read_tiles(table, data)
     for number, tile in enumerate(tiles):
-        example = partial(Example, split=tile.split, voice=Voice.MAP, label=tile.label, captions=(tile.caption,))
+        example = partial(
+            Example, split=tile.split, voice=Voice.MAP, label=tile.label, captions=(tile.caption,)
+        )
         examples.append(example(partial(views.plain, tile.crop), Source.TILE))
         for view in range(DEGRADED_VIEWS.get(tile.crop.path.parent.name, 1)):
             examples.append(example(partial(views.degraded, tile.crop, 10 * number + view), Source.DEGRADED))

@@ -45,7 +45,9 @@ def export(card: Card, heads: Heads, vocabulary: Vocabulary) -> None:
     card.save()
 
 
-def _weightless(network: nn.Module, prefix: str, inputs: dict[str, Tensor], axes: dict[str, dict[int, str]]) -> bytes:
+def _weightless(
+    network: nn.Module, prefix: str, inputs: dict[str, Tensor], axes: dict[str, dict[int, str]]
+) -> bytes:
     """The network's graph, with its weights named as they are in the weights file."""
     with warnings.catch_warnings(action="ignore"):  # the tracing exporter is deprecated, but needs no extras
         torch.onnx.export(
@@ -61,7 +63,9 @@ def _weightless(network: nn.Module, prefix: str, inputs: dict[str, Tensor], axes
         )
     model = onnx.load_from_string(traced.getvalue())
     graph, state = model.graph, network.state_dict()
-    used: Weights = {prefix + value.name: state[value.name].numpy() for value in graph.input if value.name in state}
+    used: Weights = {
+        prefix + value.name: state[value.name].numpy() for value in graph.input if value.name in state
+    }
     for node in graph.node:
         node.input[:] = [prefix + name if name in state else name for name in node.input]
     for value in [value for value in graph.input if value.name in state]:

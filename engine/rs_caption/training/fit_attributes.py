@@ -17,8 +17,8 @@ from rs_caption.training.loop import Schedule, fit, sample
 
 # People nearly always mention these, so a picture whose captions do not name one lacks it.
 CONSPICUOUS = indices(
-    "stadium", "overpass", "bridge", "railway", "airport", "planes", "port", "storage tanks", "baseball field",
-    "golf course", "church", "desert", "mountains", "sea", "beach", "snow", "cloud", "blank",
+    "stadium", "overpass", "bridge", "railway", "airport", "planes", "port", "storage tanks",
+    "baseball field", "golf course", "church", "desert", "mountains", "sea", "beach", "snow", "cloud", "blank",
 )  # fmt: skip
 MENTION_WEIGHT = 0.5
 PICTURE_SHARE = 0.4
@@ -59,7 +59,9 @@ def sightings(head: AttributeHead, corpus: Corpus) -> Sightings:
 
 
 def _wrongness(logits: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
-    return functional.binary_cross_entropy_with_logits(logits, targets, weights, reduction="sum") / len(logits)
+    return functional.binary_cross_entropy_with_logits(logits, targets, weights, reduction="sum") / len(
+        logits
+    )
 
 
 def _targets(example: Example) -> tuple[list[list[float]], list[list[float]]]:

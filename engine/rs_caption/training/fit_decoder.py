@@ -40,23 +40,33 @@ def fit_decoder(
         for row, own in zip(corpus.rows(TRAIN).tolist(), sentences, strict=True)
         if own
     }
-    rows_by_voice = {voice: torch.tensor([row for row in lessons if voices[row] == voice]).long() for voice in Voice}
+    rows_by_voice = {
+        voice: torch.tensor([row for row in lessons if voices[row] == voice]).long() for voice in Voice
+    }
 
     def epoch_rows() -> Tensor:
         parts = [
-            sample(rows, EPOCH_SHARES[voice]) if EPOCH_SHARES[voice] < 1 else rows.repeat(int(EPOCH_SHARES[voice]))
+            sample(rows, EPOCH_SHARES[voice])
+            if EPOCH_SHARES[voice] < 1
+            else rows.repeat(int(EPOCH_SHARES[voice]))
             for voice, rows in rows_by_voice.items()
         ]
         return torch.cat(parts)
 
     def loss_of(rows: Tensor) -> Tensor:
         picks = torch.randint(1 << 30, [len(rows)]).tolist()
-        chosen = [lessons[row][pick % len(lessons[row])] for row, pick in zip(rows.tolist(), picks, strict=True)]
-        targets, named, unsaid = (pad_sequence(list(part), True, PADDING) for part in zip(*chosen, strict=True))
+        chosen = [
+            lessons[row][pick % len(lessons[row])] for row, pick in zip(rows.tolist(), picks, strict=True)
+        ]
+        targets, named, unsaid = (
+            pad_sequence(list(part), True, PADDING) for part in zip(*chosen, strict=True)
+        )
         words = functional.pad(targets[:, :-1].clamp(min=0), (1, 0), value=STOP)
         evidence = seen.evidence[rows].float()
         memory = decoder.reader(corpus.regions(rows), corpus.summary(rows), seen.attributes[rows], evidence)
-        blended, attention = decoder.writer.follow(words, voices[rows, None], unsaid.clamp(min=0).float(), memory)
+        blended, attention = decoder.writer.follow(
+            words, voices[rows, None], unsaid.clamp(min=0).float(), memory
+        )
         real, naming = targets != PADDING, named != PADDING
         wording = functional.cross_entropy(decoder.writer.logits(blended[real]), targets[real])
         where = evidence.transpose(1, 2)[naming.nonzero()[:, 0], named[naming]].softmax(1)

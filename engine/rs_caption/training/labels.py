@@ -71,7 +71,9 @@ def read_tiles(table: Path, data: Path) -> list[LabelledTile]:
             LabelledTile(
                 Crop(data / row["image"], int(row["x"]), int(row["y"]), int(row["size"])),
                 row["split"],
-                Label(_parse(row["main"]), frozenset(_parse(row["present"])), frozenset(_parse(row["unsure"]))),
+                Label(
+                    _parse(row["main"]), frozenset(_parse(row["present"])), frozenset(_parse(row["unsure"]))
+                ),
                 row["caption"],
             )
             for row in csv.DictReader(stream, delimiter="\t")

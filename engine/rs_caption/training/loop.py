@@ -28,7 +28,7 @@ def fit(
     schedule: Schedule,
     checkpoint: Path,
 ) -> None:
-    """Train on `epoch_rows()`, shuffled, each epoch. The rate falls to zero, and the last weights are kept."""
+    """Train on `epoch_rows()`, shuffled. The rate falls to zero, and the last weights are kept."""
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=schedule.weight_decay, fused=True)
     first = 0
     if checkpoint.exists():

@@ -28,7 +28,9 @@ def tokenise(sentence: str) -> str:
     return " ".join(_BRACKETS.get(token, token) for token in _TOKEN.findall(sentence.lower()))
 
 
-def score(captions: Sequence[str], references: Sequence[Sequence[str]], *, meteor: bool = True) -> dict[str, float]:
+def score(
+    captions: Sequence[str], references: Sequence[Sequence[str]], *, meteor: bool = True
+) -> dict[str, float]:
     said = {index: [tokenise(caption)] for index, caption in enumerate(captions)}
     wanted = {index: [tokenise(reference) for reference in own] for index, own in enumerate(references)}
     with redirect_stdout(StringIO()):  # the BLEU scorer prints its workings

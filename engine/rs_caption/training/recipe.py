@@ -36,8 +36,8 @@ ABOUT = {
 @dataclass(frozen=True)
 class Recipe:
     seed: int = 0
-    backbone: Backbone = Backbone()  # noqa: RUF009
-    sizes: Sizes = Sizes()  # noqa: RUF009
+    backbone: Backbone = Backbone()
+    sizes: Sizes = Sizes()
     attributes: Schedule = Schedule(epochs=8, learning_rate=1.5e-3, batch_size=128, weight_decay=0.1)
     decoder: Schedule = Schedule(epochs=18, learning_rate=2.5e-3, batch_size=96, weight_decay=0.05)
     search: Schedule = Schedule(epochs=12, learning_rate=1e-3, batch_size=512, weight_decay=0.05)
@@ -46,7 +46,9 @@ class Recipe:
 def train(examples: Sequence[Example], recipe: Recipe, work: Path, output: Path) -> Card:
     """Run again with the same `work` folder, it goes on where it stopped."""
     corpus, sizes = Corpus(examples, recipe.backbone, work), recipe.sizes
-    lineage = f"{recipe.seed}{recipe.backbone}{sizes}{recipe.attributes}{[(e.label, e.captions) for e in examples]}"
+    lineage = (
+        f"{recipe.seed}{recipe.backbone}{sizes}{recipe.attributes}{[(e.label, e.captions) for e in examples]}"
+    )
 
     def stage(name: str, schedule: Schedule) -> tuple[Schedule, Path]:
         torch.manual_seed(recipe.seed)
@@ -59,8 +61,12 @@ def train(examples: Sequence[Example], recipe: Recipe, work: Path, output: Path)
     heads = Heads.of(card)
     heads.standard_regions, heads.standard_summary = corpus.standard_regions, corpus.standard_summary
     heads.attribute_head = attribute_head
-    heads.decoder = fit_decoder(corpus, seen, sentences, vocabulary, sizes.decoder, *stage("decoder", recipe.decoder))
-    heads.search_head = fit_search(corpus, seen.attributes, sizes.search_head, *stage("search", recipe.search))
+    heads.decoder = fit_decoder(
+        corpus, seen, sentences, vocabulary, sizes.decoder, *stage("decoder", recipe.decoder)
+    )
+    heads.search_head = fit_search(
+        corpus, seen.attributes, sizes.search_head, *stage("search", recipe.search)
+    )
     export(card, heads, vocabulary)
     return calibrated(card, corpus)
 

@@ -28,12 +28,27 @@ def teach(examples: Sequence[Example]) -> tuple[list[list[list[str]]], Vocabular
     """For each example its sentences, as words; any with a rare word is left out."""
     random = Random(0)
     written = [_sentences(example, random) for example in examples]
-    counts = Counter(word for sentence in {s for own in written for s in own} for word in set(sentence.split()))
-    composed = {word for example, own in zip(examples, written, strict=True) if not example.captions for s in own for word in s.split()}
-    words = ["<stop>", *sorted(composed | {word for word, count in counts.items() if count >= FEWEST_SENTENCES})]
+    counts = Counter(
+        word for sentence in {s for own in written for s in own} for word in set(sentence.split())
+    )
+    composed = {
+        word
+        for example, own in zip(examples, written, strict=True)
+        if not example.captions
+        for s in own
+        for word in s.split()
+    }
+    words = [
+        "<stop>",
+        *sorted(composed | {word for word, count in counts.items() if count >= FEWEST_SENTENCES}),
+    ]
     index = {word: place for place, word in enumerate(words)}
     taught = [
-        [sentence for sentence in map(str.split, own) if len(sentence) <= MAX_WORDS and set(sentence) <= index.keys()]
+        [
+            sentence
+            for sentence in map(str.split, own)
+            if len(sentence) <= MAX_WORDS and set(sentence) <= index.keys()
+        ]
         for own in written
     ]
     trigrams = {
@@ -53,8 +68,12 @@ def _sentences(example: Example, random: Random) -> list[str]:
     cleaned = [sentence for caption in example.captions if (sentence := _clean(caption))]
     if not example.label:
         return cleaned
-    if example.source == Source.DRAWN or (example.source == Source.DEGRADED and random.random() < COMPOSED_SHARE):
-        composed = compose(_some_plan(example.label, random), random, coarse=example.voice == Voice.LAND_COVER)
+    if example.source == Source.DRAWN or (
+        example.source == Source.DEGRADED and random.random() < COMPOSED_SHARE
+    ):
+        composed = compose(
+            _some_plan(example.label, random), random, coarse=example.voice == Voice.LAND_COVER
+        )
         return [] if stutters(composed.split()) else [composed]
     # Colours shift from sensor to sensor, so on a map they are the words most often false.
     plain = filter(None, map(without_colours, cleaned))

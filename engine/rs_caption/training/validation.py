@@ -32,10 +32,22 @@ class Said:
 def narrate(card: Card, corpus: Corpus, rows: Sequence[int]) -> list[Said]:
     narrator, said = Narrator(card, OnnxBackend(card)), []
     for row in rows:
-        features = [part[row : row + 1].astype(np.float32) for part in (corpus.features.regions, corpus.features.summary)]
-        (account,) = narrator.narrate(features, [ORBIT_RESOLUTION_M if corpus.coarse[row] else None], [False], BRIEFS)
+        features = [
+            part[row : row + 1].astype(np.float32)
+            for part in (corpus.features.regions, corpus.features.summary)
+        ]
+        (account,) = narrator.narrate(
+            features, [ORBIT_RESOLUTION_M if corpus.coarse[row] else None], [False], BRIEFS
+        )
         best = account.sentences[0]
-        said.append(Said(written(best.words), card.lexicon.claims(" ".join(best.words)), account.signals, best.brief.voice))
+        said.append(
+            Said(
+                written(best.words),
+                card.lexicon.claims(" ".join(best.words)),
+                account.signals,
+                best.brief.voice,
+            )
+        )
     return said
 
 
@@ -48,7 +60,10 @@ def fit_confidence(said: Sequence[Said], labels: Sequence[Label]) -> tuple[float
 
     def loss() -> torch.Tensor:
         optimiser.zero_grad()
-        value = functional.binary_cross_entropy_with_logits(signals @ weights, agreed) + 1e-4 * weights.square().sum()
+        value = (
+            functional.binary_cross_entropy_with_logits(signals @ weights, agreed)
+            + 1e-4 * weights.square().sum()
+        )
         value.backward()
         return value
 
@@ -64,7 +79,8 @@ def truth_scores(said: Sequence[Said], labels: Sequence[Label], weights: Sequenc
     scores = {
         "true": true.mean(),
         "invented": fmean(bool(label.invented(one.claims)) for one, label in pairs),
-        "coverage": sum(label.covered(one.claims) for one, label in pairs) / sum(len(label.main) for label in labels),
+        "coverage": sum(label.covered(one.claims) for one, label in pairs)
+        / sum(len(label.main) for label in labels),
         "words": fmean(len(one.text.split()) for one in said),
         "confidence": sureness.mean(),
         "auroc": 0.5 + ordered.sum() / max(2 * ordered.size, 1),

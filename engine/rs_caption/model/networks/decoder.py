@@ -30,7 +30,7 @@ class Reader(nn.Module):
     def forward(self, regions: Tensor, summary: Tensor, attributes: Tensor, evidence: Tensor) -> Memory:
         values = self.value(regions)
         local = self.region_key(torch.cat([values, evidence.sigmoid()], 2))
-        # Without the tanh, the attributes would add the same to every region, and the softmax would cancel it.
+        # Without the tanh, the attributes would add the same to every region, which the softmax cancels.
         keys = torch.tanh(local + self.attribute_key(attributes)[:, None])
         return Memory(keys, values, self.scene(torch.cat([self.summary(summary), attributes], 1))[:, None])
 

@@ -15,7 +15,9 @@ class Encoder:
         published = safetensors.numpy.load_file(fetch(backbone_file(backbone.repo)))
         self._weights = {
             # The patch weights take raw pixels, so they are too small for half precision.
-            name: torch.from_numpy(array).to(device, precision if name.startswith("blocks") else torch.float32)
+            name: torch.from_numpy(array).to(
+                device, precision if name.startswith("blocks") else torch.float32
+            )
             for name, array in adapt(backbone, published).items()
         }
 

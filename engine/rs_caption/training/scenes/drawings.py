@@ -27,7 +27,9 @@ def open_water(seed: int) -> Chip:
 
 def cloud(ground: Ground, share: float, seed: int) -> Chip:
     random = default_rng(seed)
-    canvas = nature.clouded(_painted(ground, random), share, random, puffy=share < 1 and random.random() < 0.12)
+    canvas = nature.clouded(
+        _painted(ground, random), share, random, puffy=share < 1 and random.random() < 0.12
+    )
     return photographed(canvas, random, recolour=random.random() < 0.3)
 
 
@@ -95,7 +97,8 @@ def _cover(name: str, crops: Sequence[Crop], random: Generator) -> Canvas:
     pieces += (pieces.mean((0, 1, 2)) - pieces.mean((1, 2), keepdims=True)) * (0.3 if parcelled else 0.95)
     count = 3 * SIZE // (2 * side) + 1
     rows = [
-        np.hstack([np.rot90(random.choice(pieces), random.integers(4)) for _ in range(count)]) for _ in range(count)
+        np.hstack([np.rot90(random.choice(pieces), random.integers(4)) for _ in range(count)])
+        for _ in range(count)
     ]
     staggered = np.vstack([np.roll(row, random.integers(side), 1) for row in rows])
     tilted = Image.fromarray(to_chip(staggered)).rotate(random.uniform(0, 90), Image.Resampling.BICUBIC)

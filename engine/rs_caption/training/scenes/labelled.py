@@ -14,14 +14,31 @@ from rs_caption.training.scenes.drawings import Ground
 
 # What spreads over a whole crop, so that any large part of the crop shows it.
 SPREADING = indices(
-    "houses", "buildings", "industrial", "forest", "trees", "grass", "shrubs", "farmland", "bare land", "desert",
-    "mountains",
+    "houses", "buildings", "industrial", "forest", "trees", "grass", "shrubs", "farmland", "bare land",
+    "desert", "mountains",
 )  # fmt: skip
 UNDER_SNOW = indices("grass", "shrubs", "farmland", "bare land", "desert")
 WATER = Label.of("water")
 CLOUD, SNOW, MOUNTAINS = (LEXICON.index[name] for name in ("cloud", "snow", "mountains"))
-ORBIT_BASES = {"farmland": 6, "forest": 4, "mountains": 4, "buildings": 3, "desert": 2, "bare land": 2, "water": 2, "grass": 1}
-ORBIT_PATCHES = {"water": 4, "cloud": 4, "buildings": 3, "forest": 3, "river": 3, "farmland": 2, "bare land": 1}
+ORBIT_BASES = {
+    "farmland": 6,
+    "forest": 4,
+    "mountains": 4,
+    "buildings": 3,
+    "desert": 2,
+    "bare land": 2,
+    "water": 2,
+    "grass": 1,
+}
+ORBIT_PATCHES = {
+    "water": 4,
+    "cloud": 4,
+    "buildings": 3,
+    "forest": 3,
+    "river": 3,
+    "farmland": 2,
+    "bare land": 1,
+}
 
 Scene = tuple[Drawing, Label]
 
@@ -51,9 +68,13 @@ def drawn_examples(tiles: Sequence[LabelledTile], split: str, scale: float) -> l
 class _Chooser:
     def __init__(self, tiles: Sequence[LabelledTile]) -> None:
         self._tiles = tiles
-        self._even = [tile for tile in tiles if len(tile.label.main) <= 2 and set(tile.label.main) <= SPREADING]
+        self._even = [
+            tile for tile in tiles if len(tile.label.main) <= 2 and set(tile.label.main) <= SPREADING
+        ]
         # Large roofs are often white already, and must not teach snow.
-        self._snowable = [tile for tile in self._even if indices("buildings", "industrial").isdisjoint(tile.label.main)]
+        self._snowable = [
+            tile for tile in self._even if indices("buildings", "industrial").isdisjoint(tile.label.main)
+        ]
         self._pure = {
             name: [tile.crop for tile in self._even if _is_only(tile.label, LEXICON.index[name])]
             for name in ORBIT_BASES
@@ -66,15 +87,25 @@ class _Chooser:
         ground, below = self._ground(random, water=0.35)
         share = 1.0 if random.random() < 0.3 else round(random.uniform(0.2, 0.8), 2)
         main = (CLOUD,) if share == 1 else (CLOUD, below.main[0])
-        return partial(drawings.cloud, ground, share, seed), Label(main, unsure=frozenset(below.possible if share < 1 else ()))
+        return partial(drawings.cloud, ground, share, seed), Label(
+            main, unsure=frozenset(below.possible if share < 1 else ())
+        )
 
     def snow(self, random: Random, seed: int) -> Scene:
         steep = random.random() < 0.3
         tile = random.choice([tile for tile in self._snowable if (MOUNTAINS in tile.label.main) == steep])
         standing = tuple(attribute for attribute in tile.label.main if attribute not in UNDER_SNOW)
-        share = random.uniform(0.55, 0.95) if steep else random.uniform(0.3, 0.6) if standing else random.uniform(0.85, 0.999)
+        share = (
+            random.uniform(0.55, 0.95)
+            if steep
+            else random.uniform(0.3, 0.6)
+            if standing
+            else random.uniform(0.85, 0.999)
+        )
         relief = random.uniform(0.5, 1) if steep else random.uniform(0.08, 0.4)
-        label = Label((SNOW, *standing), unsure=frozenset(tile.label.possible - UNDER_SNOW | indices("bare land")))
+        label = Label(
+            (SNOW, *standing), unsure=frozenset(tile.label.possible - UNDER_SNOW | indices("bare land"))
+        )
         return partial(drawings.snow, tile.crop, round(share, 3), round(relief, 2), seed), label
 
     def blank(self, random: Random, seed: int) -> Scene:
@@ -88,18 +119,35 @@ class _Chooser:
         sides = [self._ground(random, water=0.45), self._ground(random, water=0)]
         random.shuffle(sides)
         (first, one), (second, other) = sides
-        label = Label(tuple(dict.fromkeys((one.main[0], other.main[0]))), unsure=frozenset(one.possible | other.possible))
+        label = Label(
+            tuple(dict.fromkeys((one.main[0], other.main[0]))),
+            unsure=frozenset(one.possible | other.possible),
+        )
         return partial(drawings.adjoining, first, second, seed), label
 
     def from_orbit(self, random: Random, seed: int) -> Scene:
         names = random.choices(list(ORBIT_BASES), list(ORBIT_BASES.values()))
-        names += random.choices(list(ORBIT_PATCHES), list(ORBIT_PATCHES.values()), k=random.choice([0, 1, 1, 1, 2]))
+        names += random.choices(
+            list(ORBIT_PATCHES), list(ORBIT_PATCHES.values()), k=random.choice([0, 1, 1, 1, 2])
+        )
         if names[0] == "mountains" and random.random() < 0.35:
             names = ["mountains", "snow"]
-        names = sorted(dict.fromkeys(name for name in names if name != "river" or "water" not in names), key="cloud".__eq__)
+        names = sorted(
+            dict.fromkeys(name for name in names if name != "river" or "water" not in names),
+            key="cloud".__eq__,
+        )
         pools = [self._pure.get(name, []) for name in names]
-        covers = tuple((name, tuple(random.choices(pool, k=8 if pool else 0))) for name, pool in zip(names, pools, strict=True))
-        unsure = indices("bare land", "forest", "grass") if "mountains" in names else indices("desert") if "bare land" in names else ()
+        covers = tuple(
+            (name, tuple(random.choices(pool, k=8 if pool else 0)))
+            for name, pool in zip(names, pools, strict=True)
+        )
+        unsure = (
+            indices("bare land", "forest", "grass")
+            if "mountains" in names
+            else indices("desert")
+            if "bare land" in names
+            else ()
+        )
         return partial(drawings.from_orbit, covers, seed), Label.of(*names, unsure=unsure)
 
     def _ground(self, random: Random, water: float) -> tuple[Ground, Label]:

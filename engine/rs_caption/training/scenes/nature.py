@@ -37,7 +37,9 @@ def water(random: Generator, *, ripples: bool = True) -> Canvas:
     if not ripples:
         return canvas
     strength = _log_uniform(random, 0.3, 3 + colour.mean() / 8) * np.exp(0.25 * fractal(random, 1.6, 3))
-    waves = _waves(random, random.uniform(2.5, 9)) + random.random() ** 2 * _waves(random, random.uniform(8, 35))
+    waves = _waves(random, random.uniform(2.5, 9)) + random.random() ** 2 * _waves(
+        random, random.uniform(8, 35)
+    )
     canvas = canvas + strength * (waves + random.uniform(0, 0.35) * waves**2)
     if random.random() < 0.25:
         glints = share_mask(waves + fractal(random, 0.7), _log_uniform(random, 3e-4, 0.02), 0.6)
@@ -47,7 +49,9 @@ def water(random: Generator, *, ripples: bool = True) -> Canvas:
 
 def clouded(ground: Canvas, share: float, random: Generator, *, puffy: bool = False) -> Canvas:
     """Clouds range from sunlit white to dim and tinted, as the scene's exposure leaves them."""
-    density = fractal(random, random.uniform(1.5, 1.8) if puffy else random.uniform(1.7, 2.3), random.uniform(1, 2))
+    density = fractal(
+        random, random.uniform(1.5, 1.8) if puffy else random.uniform(1.7, 2.3), random.uniform(1, 2)
+    )
     softness = random.uniform(0.5, 1.6) if puffy else random.uniform(0.8, 3.5)
     if share < 1:
         cover = share_mask(density, share, softness)
@@ -55,7 +59,9 @@ def clouded(ground: Canvas, share: float, random: Generator, *, puffy: bool = Fa
         cover = 1 - random.uniform(0, 0.3) * share_mask(-density, 0.3, 3)
     bright = puffy or random.random() < 0.55 or ground.mean() > 110
     level = random.uniform(215, 255) if bright else random.uniform(ground.mean() + 45, 200)
-    tint = blend(np.ones(3), ground.mean((0, 1)) / (ground.mean() + 1), random.uniform(0, 0.1 if bright else 0.4))
+    tint = blend(
+        np.ones(3), ground.mean((0, 1)) / (ground.mean() + 1), random.uniform(0, 0.1 if bright else 0.4)
+    )
     billows = 0.7 * density + fractal(random, random.uniform(1.7, 2.3))
     cloud = level * tint * random.normal(1, 0.015, 3) * (1 + random.uniform(0.015, 0.08) * billows)
     shadow = np.roll(cover, random.integers(5, 25, 2), (0, 1)) * random.uniform(0, 0.6) * puffy
@@ -70,7 +76,9 @@ def snowed(ground: Canvas, share: float, relief: float, random: Generator) -> Ca
     shade = sun * blend(np.full(3, 0.6), np.array([0.45, 0.56, 0.75]), random.random())
     drifts = random.uniform(0, 0.05) * fractal(random, 1.1, random.uniform(1, 4))
     snow = blend(sun, shade, np.clip(relief * (0.6 - 0.5 * light) + drifts + 0.05, 0, 1.1))
-    lying = share_mask(light + random.uniform(0.1, 0.8) * fractal(random, 1.2), share, random.uniform(0.2, 0.9))
+    lying = share_mask(
+        light + random.uniform(0.1, 0.8) * fractal(random, 1.2), share, random.uniform(0.2, 0.9)
+    )
     wintry = blend(ground, ground.mean(2, keepdims=True), 0.7) * random.uniform(50, 100) / (ground.mean() + 1)
     return blend(wintry, snow, lying)
 
@@ -86,7 +94,9 @@ def washed_out(ground: Canvas, random: Generator) -> Canvas:
 def _waves(random: Generator, length: float) -> Canvas:
     along, across = _frequencies(random)
     spread = random.uniform(0.15, 0.7)
-    return _filtered(random, np.exp(-(((np.abs(along) * length - 1) / 0.6) ** 2) - (across * length / spread) ** 2))
+    return _filtered(
+        random, np.exp(-(((np.abs(along) * length - 1) / 0.6) ** 2) - (across * length / spread) ** 2)
+    )
 
 
 def _frequencies(random: Generator) -> tuple[Canvas, Canvas]:

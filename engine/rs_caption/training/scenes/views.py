@@ -53,7 +53,9 @@ def photographed(canvas: Canvas, random: np.random.Generator, *, recolour: bool 
     if random.random() < 0.25:
         image = image.filter(ImageFilter.GaussianBlur(random.uniform(0.4, 1.5)))
     elif random.random() < 0.45:
-        image = image.filter(ImageFilter.UnsharpMask(random.uniform(1, 2.5), int(random.integers(40, 160)), 0))
+        image = image.filter(
+            ImageFilter.UnsharpMask(random.uniform(1, 2.5), int(random.integers(40, 160)), 0)
+        )
     grain = random.normal(0, random.uniform(0, 4) * random.random(), (SIZE, SIZE, 1))
     image = Image.fromarray(to_chip(np.asarray(image) + grain))
     if random.random() < 0.4:

@@ -1,0 +1,108 @@
+import numpy as np
+import pytest
+
+from rs_caption.model.wording import COLOURS, stutters
+from rs_caption.training.scenes import drawings
+
+
+def words_of(sentence):
+    return sentence.lower().removesuffix(".").replace(",", " ,").split()
+
+
+def named(captioner, sentence):
+    lexicon = captioner.card.lexicon
+    return {
+        lexicon.names[claim] for claim in lexicon.with_parents(lexicon.claims(" ".join(words_of(sentence))))
+    }
+
+
+def test_a_caption_is_a_sentence_with_tags_different_alternatives_and_a_vector(captioner, drawn_chips):
+    for caption in captioner.caption(drawn_chips):
+        sentences = [caption.text, *caption.alternatives]
+        assert all(
+            text[0].isupper() and text.endswith(".") and not stutters(words_of(text)) for text in sentences
+        )
+        assert len({frozenset(named(captioner, text)) for text in sentences}) == len(sentences)
+        assert caption.tags and set(caption.tags) <= set(captioner.card.lexicon.names)
+        assert 0 <= caption.confidence <= 1
+        assert len(caption.vector) == 384
+
+
+def test_a_caption_is_the_same_in_any_batch(captioner, drawn_chips):
+    alone = [captioner.caption([chip])[0] for chip in drawn_chips]
+    order = [2, 0, 3, 3, 1]
+    assert captioner.caption([drawn_chips[place] for place in order]) == [alone[place] for place in order]
+
+
+def test_no_chips_give_no_captions(captioner):
+    assert captioner.caption([]) == []
+
+
+def test_turning_or_mirroring_a_chip_keeps_its_caption_and_turns_its_attention(captioner, drawn_chips):
+    chip = drawn_chips[1]
+    (upright,) = captioner.caption([chip], attention=True)
+    assert upright.attention.shape == (len(upright.text.split()), 8, 8)
+    for turns, step in [(1, 1), (2, 1), (3, -1), (0, -1)]:
+        (turned,) = captioner.caption([np.rot90(chip, turns)[::step]], attention=True)
+        assert (turned.text, turned.tags) == (upright.text, upright.tags)
+        assert np.array_equal(turned.attention, np.rot90(upright.attention, turns, (1, 2))[:, ::step])
+
+
+@pytest.mark.parametrize("level", [0, 255])
+def test_an_empty_chip_is_called_blank(captioner, level):
+    (caption,) = captioner.caption([np.full((224, 224, 3), level, np.uint8)])
+    assert caption.tags[0] == "blank"
+    assert named(captioner, caption.text) == {"blank"}
+
+
+def test_open_water_and_cloud_get_no_land(captioner):
+    water, cloud = captioner.caption([drawings.open_water(1), drawings.cloud(None, 1.0, 1)])
+    assert {"water"} <= named(captioner, water.text) <= {"water", "sea"}
+    assert named(captioner, cloud.text) == {"cloud"}
+
+
+def test_any_pixels_get_a_caption_at_any_resolution(captioner):
+    random = np.random.default_rng(0)
+    chips = [
+        random.integers(0, 256, (*shape, 3), np.uint8) for shape in [(1, 1), (3, 900), (500, 500), (224, 224)]
+    ]
+    assert all(caption.text and caption.tags for caption in captioner.caption(chips, [0.01, 3, 7, 2000]))
+
+
+def test_real_pictures_are_named_for_what_they_show(captioner, real_chips):
+    expected = {
+        0: "farmland",
+        1: "planes",
+        2: "baseball field",
+        7: "forest",
+        10: "boats",
+        15: "cars",
+        19: "storage tanks",
+    }
+    captions = captioner.caption([real_chips[kind] for kind in expected])
+    for thing, caption in zip(expected.values(), captions, strict=True):
+        assert thing in caption.tags
+        assert thing in named(captioner, caption.text)
+
+
+def test_grey_pictures_get_no_colour_words(captioner, real_chips):
+    grey = [np.repeat(real_chips[kind][..., 1:2], 3, 2) for kind in (3, 7, 9, 10, 16)]
+    for caption in captioner.caption(grey):
+        assert COLOURS.isdisjoint(words_of(" ".join([caption.text, *caption.alternatives]).replace(".", "")))
+
+
+def test_coarse_chips_name_only_land_cover(captioner, real_chips):
+    cover = {"buildings", "forest", "trees", "grass", "farmland", "bare land", "desert", "mountains", "snow"}
+    cover |= {"water", "river", "lake", "sea", "cloud", "blank"}
+    chips = [real_chips[kind] for kind in (1, 10, 15, 20)]
+    for caption in captioner.caption(chips, [10.0] * len(chips)):
+        assert set(caption.tags) <= cover
+        assert all(named(captioner, text) <= cover for text in (caption.text, *caption.alternatives))
+
+
+def test_the_attention_for_a_thing_lies_on_it(captioner, real_chips):
+    forest, tanks = real_chips[7], real_chips[19]
+    chip = np.vstack([np.hstack([forest, tanks]), np.hstack([forest, forest])])
+    (caption,) = captioner.caption([chip], attention=True)
+    heat = dict(zip(caption.text.lower().removesuffix(".").split(), caption.attention, strict=True))
+    assert heat.get("tanks", heat.get("tank"))[:4, 4:].sum() > 0.7

@@ -1,0 +1,51 @@
+import json
+import shutil
+
+import pytest
+
+from rs_caption.errors import ModelError
+from rs_caption.model import load_captioner, read_card
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return shutil.copytree(read_card().folder, tmp_path / "mön modèle")
+
+
+def edit_card(folder, **changes):
+    path = folder / "card.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes, indent=2), "utf-8-sig")
+
+
+def test_a_copied_folder_is_the_same_model_whatever_its_name_and_notes(folder, captioner, drawn_chips):
+    edit_card(folder, name="mine", about={})
+    copy = load_captioner(folder, "cpu")
+    assert copy.card.digest == captioner.card.digest
+    assert copy.caption(drawn_chips[:1]) == captioner.caption(drawn_chips[:1])
+
+
+def test_other_settings_make_another_model(folder):
+    edit_card(folder, decoding={"beams": 1})
+    assert read_card(folder).digest != read_card().digest
+
+
+def test_a_newer_format_asks_for_an_upgrade(folder):
+    edit_card(folder, format_version=99)
+    with pytest.raises(ModelError, match="newer RS Caption"):
+        read_card(folder)
+
+
+def test_an_unknown_name_lists_the_built_in_ones():
+    with pytest.raises(ModelError, match=r"built-in model \(default"):
+        read_card("best")
+
+
+@pytest.mark.parametrize("name", ["card.json", "weights.safetensors", "encoder.onnx", "step.onnx"])
+@pytest.mark.parametrize(
+    "harm", [lambda path: path.unlink(), lambda path: path.write_bytes(path.read_bytes()[:300])]
+)
+def test_a_damaged_folder_is_named_in_one_line(folder, name, harm):
+    harm(folder / name)
+    with pytest.raises(ModelError, match=folder.name) as caught:
+        load_captioner(folder, "cpu")
+    assert "\n" not in str(caught.value)

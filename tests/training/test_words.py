@@ -1,0 +1,80 @@
+import json
+import shutil
+from itertools import combinations
+from pathlib import Path
+from random import Random
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pycocoevalcap.tokenizer.ptbtokenizer import PTBTokenizer
+
+from rs_caption.model import read_card
+from rs_caption.model.wording import stutters
+from rs_caption.training.cleaning import clean, without_colours
+from rs_caption.training.composing import compose
+from rs_caption.training.concepts import LEXICON
+from rs_caption.training.datasets import read_dataset
+from rs_caption.training.labels import read_tiles
+from rs_caption.training.metrics import tokenise
+
+TILES = Path(__file__).parents[2] / "labels" / "tiles.tsv"
+
+
+@pytest.mark.parametrize(
+    ("raw", "cleaned"),
+    [
+        ("It is a piece of formland .", "it is a piece of farmland"),
+        ("Trees are in two sides of a oval pond .", "trees are on two sides of an oval pond"),
+        ("many buildings and many buildings are here .", None),
+        ("The lake is on the left of the road.", None),
+    ],
+)
+def test_cleaning(raw, cleaned):
+    assert clean(raw) == cleaned
+
+
+@settings(derandomize=True)
+@given(
+    st.lists(st.sampled_from(["a", "An", "tree", "Tree,", ",", ".", "é", "\n", "formland", "in", "--"])).map(
+        " ".join
+    )
+)
+def test_a_cleaned_sentence_is_plain_words_without_a_stutter(raw):
+    if sentence := clean(raw):
+        assert sentence == " ".join(sentence.lower().split())
+        assert sentence.isascii() and not stutters(sentence.split())
+
+
+def test_colours_come_out_with_the_grammar_mended():
+    assert without_colours("a dark green oval pond lies by yellow sand") == "an oval pond lies by sand"
+    assert without_colours("the water is deep blue") is None
+
+
+def test_the_shipped_vocabulary_has_none_of_the_known_typos():
+    assert {"formland", "arround", "surroudned", "playgound", "bridege"}.isdisjoint(read_card().words)
+
+
+def test_a_composed_sentence_names_exactly_its_plan():
+    things = [attribute for attribute, name in enumerate(LEXICON.names) if name != "blank"]
+    for plan in [*combinations(things, 1), *combinations(things, 2)]:
+        for coarse in (False, True):
+            assert LEXICON.claims(compose(plan, Random(0), coarse=coarse)) == set(plan)
+
+
+def test_no_labelled_crop_comes_from_a_test_picture(shared_data):
+    splits = {
+        image.path: image.split for name in ("rsicd", "ucm") for image in read_dataset(shared_data / name)
+    }
+    for tile in read_tiles(TILES, shared_data):
+        assert tile.split in ("train", "val")
+        assert splits.setdefault(tile.crop.path, tile.split) == tile.split
+
+
+@pytest.mark.skipif(not shutil.which("java"), reason="pycocoevalcap's tokeniser needs Java")
+@pytest.mark.parametrize("name", ["rsicd", "ucm"])
+def test_the_tokeniser_matches_pycocoevalcaps(shared_data, name):
+    images = json.loads((shared_data / name / "dataset.json").read_text())["images"]
+    raw = sorted({s["raw"] for image in images if image["split"] == "test" for s in image["sentences"]})
+    theirs = PTBTokenizer().tokenize({0: [{"caption": sentence} for sentence in raw]})[0]
+    assert list(map(tokenise, raw)) == theirs
