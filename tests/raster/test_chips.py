@@ -135,6 +135,12 @@ def test_a_raster_smaller_than_a_chip_gets_a_tile_without_black(tmp_path, shape)
     assert chip.pixels.min() >= 20
 
 
+def test_very_long_pixels_at_the_pole(tmp_path):
+    scene = open_scene(write(tmp_path / "a.tif", landscape(300, 9000), north_up(0.002, 0, 90), "EPSG:4326"))
+    assert all(chip.pixels.min() > 0 for chip in chips_of(scene).values())
+    assert Grid(scene).count()
+
+
 def test_tiles_of_nodata_are_left_out_and_the_rest_say_their_share(tmp_path):
     values = landscape()
     values[:, :, :280] = 0

@@ -22,6 +22,7 @@ from .storage import Storage
 from .tiles import BLOCK_TILES, Tile
 
 _PIXELS_AT_ONCE = BLOCK_TILES * 224 * 224
+_MOST_PATCH_SIDES = 3
 _OPEN_FILES = 8
 
 
@@ -101,5 +102,8 @@ def _meshes(sheet: Sheet, crs: str, canvases: list[Canvas]) -> dict[Level, dict[
         mesh = sheet.pixels_at(lattice(canvas.bounds, curved), crs)
         if not np.isfinite(mesh).all():
             raise InputError(f"{sheet.storage.name}: part of it cannot be placed on the map.")
-        meshes[choose_level(sheet.storage, shrinkage(mesh, canvas.tile.size)[0])][canvas] = mesh
+        least, _ = shrinkage(mesh, canvas.tile.size)
+        # Very long pixels, as near a pole, lose a little detail rather than need a vast patch.
+        affordable = np.ptp(mesh, axis=(0, 1)).max() / (_MOST_PATCH_SIDES * canvas.tile.size)
+        meshes[choose_level(sheet.storage, max(least, affordable))][canvas] = mesh
     return meshes
