@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ from rs_caption.model.vocabulary import STOP, Vocabulary
 
 # Log probability lost for each planned attribute that a sentence leaves out.
 OMISSION = 4.0
+# And for three words that no training sentence has in a row. It is finite, so that no beam dead-ends.
+UNHEARD_OF = 40.0
 
 
 @dataclass(frozen=True)
@@ -34,14 +37,12 @@ def search(
     briefs: Sequence[Sequence[Brief]],
     grey: Sequence[bool],
 ) -> list[list[Sentence]]:
-    """For each chip, the best whole sentence for each of its briefs; a brief that has none is left out."""
+    """For each chip, the best sentence for each of its briefs."""
     beams = _Beams(card, vocabulary, briefs, grey)
-    for _ in range(card.decoding.max_words + 1):
+    while not beams.done.all():
         beams.advance(backend, memory)
-        if beams.settled():
-            break
-    best = iter(beams.best())
-    return [[s for brief in own if (s := beams.sentence(brief, next(best)))] for own in briefs]
+    best_rows = count(0, card.decoding.beams)
+    return [[beams.sentence(brief, next(best_rows)) for brief in own] for own in briefs]
 
 
 class _Beams:
@@ -84,22 +85,10 @@ class _Beams:
         self.state, self.unsaid, self.banned = state[parents], self.unsaid[parents], self.banned[parents]
         self.unsaid[self.rows, claims[parents, self.words]] = 0
         self.banned[self.rows, self.words] |= self.vocabulary.once_only[self.words]
-        self.done = self.words == STOP
+        self.done = (self.words == STOP) | np.isinf(self.scores)
         self.history.append((parents, self.words, attention))
 
-    def settled(self) -> bool:
-        return bool((self.done | np.isinf(self.scores)).all())
-
-    def best(self) -> list[int | None]:
-        scores = np.where(self.done, self.scores, -np.inf).reshape(-1, self.decoding.beams)
-        rows = self.rows[:: self.decoding.beams] + scores.argmax(1)
-        return [
-            int(row) if found else None for row, found in zip(rows, np.isfinite(scores.max(1)), strict=True)
-        ]
-
-    def sentence(self, brief: Brief, row: int | None) -> Sentence | None:
-        if row is None:
-            return None
+    def sentence(self, brief: Brief, row: int) -> Sentence:
         score, words, attention = float(self.scores[row]), [], []
         for parents, said, attended in reversed(self.history):
             word, row = said[row], int(parents[row])
@@ -113,19 +102,19 @@ class _Beams:
         return self.decoding.beams * len(self.vocabulary)
 
     def _constrained(self, gains: Floats, claims: NDArray[np.int16]) -> Floats:
-        possible = self.vocabulary.followers(self.voices, self.previous, self.words)
-        possible &= ~self.banned & self.allowed[self.rows[:, None], claims]
-        gains = np.where(possible, gains + np.float32(self.decoding.word_bonus), np.float32(-np.inf))
-        gains[:, STOP] -= OMISSION * self.unsaid.sum(1)
-        gains[self.done] = -np.inf
+        heard_of = self.vocabulary.followers(self.voices, self.previous, self.words)
+        gains = gains + np.where(heard_of, self.decoding.word_bonus, -UNHEARD_OF).astype(np.float32)
+        gains[self.banned | ~self.allowed[self.rows[:, None], claims]] = -np.inf
+        gains[:, STOP] -= OMISSION * self.unsaid.sum(1) if self.history else np.inf
+        gains[self.done | (len(self.history) >= self.decoding.max_words), STOP + 1 :] = -np.inf
         gains[self.done, STOP] = 0
         return gains
 
 
-def _top(totals: Floats, count: int) -> NDArray[np.int64]:
+def _top(totals: Floats, number: int) -> NDArray[np.int64]:
     """The places of each row's largest values. For so few, this beats a partition."""
     left, picks = totals.copy(), []
-    for _ in range(count):
+    for _ in range(number):
         picks.append(left.argmax(1))
         left[np.arange(len(left)), picks[-1]] = -np.inf
     return np.stack(picks, 1)

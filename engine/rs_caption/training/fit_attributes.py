@@ -18,7 +18,8 @@ from rs_caption.training.loop import Schedule, fit, sample
 # People nearly always mention these, so a picture whose captions do not name one lacks it.
 CONSPICUOUS = indices(
     "stadium", "overpass", "bridge", "railway", "airport", "planes", "port", "storage tanks",
-    "baseball field", "golf course", "church", "desert", "mountains", "sea", "beach", "snow", "cloud", "blank",
+    "baseball field", "golf course", "church", "desert", "mountains", "sea", "beach", "snow", "cloud",
+    "blank",
 )  # fmt: skip
 MENTION_WEIGHT = 0.5
 PICTURE_SHARE = 0.4
