@@ -23,7 +23,7 @@ from raster.rasters import (
     write,
 )
 from rs_caption.errors import InputError
-from rs_caption.raster import Grid, Reading, Tiling, open_scene, read_chips, read_picture
+from rs_caption.raster import Grid, Reading, Tiling, open_scene, read_chips, read_picture, reproject
 from rs_caption.raster.fill import fill_gaps
 
 MARK = (301, 259)  # column and row of a bright spot's middle
@@ -39,7 +39,9 @@ def find_mark(scene):
     """Where the chips put the spot, in the scene's CRS."""
     grid, total, moments = Grid(scene), 0, np.zeros(2)
     for chip in (chip for chip in chips_of(scene).values() if chip.pixels.max() > 100):
-        left, bottom, right, top = scene.plane.slide_inside(chip.tile.bounds)
+        in_own_crs = scene.crs == scene.plane.crs
+        square = chip.square if in_own_crs else reproject(chip.square, scene.crs, scene.plane.crs)
+        left, bottom, right, top = square.bounds
         rows, columns = np.nonzero(chip.pixels[..., 0] > 70)
         xs, ys = left + (columns + 0.5) / 224 * (right - left), top - (rows + 0.5) / 224 * (top - bottom)
         xs, ys = Transformer.from_crs(scene.plane.crs, scene.crs, always_xy=True).transform(xs, ys)
@@ -136,7 +138,7 @@ def test_a_raster_smaller_than_a_chip_gets_a_tile_without_black(tmp_path, shape)
 
 
 def test_very_long_pixels_at_the_pole(tmp_path):
-    scene = open_scene(write(tmp_path / "a.tif", landscape(300, 9000), north_up(0.002, 0, 90), "EPSG:4326"))
+    scene = open_scene(write(tmp_path / "a.tif", landscape(60, 900), north_up(0.002, 0, 90), "EPSG:4326"))
     assert all(chip.pixels.min() > 0 for chip in chips_of(scene).values())
     assert Grid(scene).count()
 
@@ -149,6 +151,15 @@ def test_tiles_of_nodata_are_left_out_and_the_rest_say_their_share(tmp_path):
     shares = {key: chip.valid_share for key, chip in chips.items()}
     assert shares == {"0_1": 0.75, "0_2": 1, "1_1": 0.75, "1_2": 1}
     assert chips["0_1"].pixels.min() >= 20
+
+
+def test_a_tile_that_is_mostly_collar_shows_the_imagery_beside_it(tmp_path):
+    values = landscape()
+    values[:, :, :196] = 0
+    chip = read(write(tmp_path / "a.tif", values, nodata=0))["0_0"]
+    assert chip.valid_share == 0.125
+    assert chip.geometry.bounds[0] == WEST
+    assert (chip.pixels == as_image(values)[:224, 196:420]).all()
 
 
 def test_resampling_does_not_smear_nodata_into_the_imagery(tmp_path):

@@ -86,6 +86,12 @@ def test_a_real_alpha_band_is_a_mask(tmp_path, dtype, colours):
     assert chip(tmp_path, [*colours.astype(dtype), alpha], edit=tag).valid_share == 0.75
 
 
+def test_an_empty_fourth_band_hides_everything_only_if_it_is_tagged_alpha(tmp_path):
+    values = np.array([*PHOTO, 0 * RED])
+    assert read(write(tmp_path / "padded.tif", values, photometric="rgb"))
+    assert not read(write(tmp_path / "clear.tif", values, photometric="rgb", alpha="yes"))
+
+
 def test_a_mask_band_is_a_mask(tmp_path):
     mask = np.arange(224 * 224).reshape(224, 224) >= 56 * 224
     assert chip(tmp_path, PHOTO, edit=lambda dataset: dataset.write_mask(mask)).valid_share == 0.75

@@ -79,10 +79,11 @@ def test_odd_geometries(scene):
         shapely.LineString([(WEST + 10, NORTH - 50), (WEST + 200, NORTH - 50)]),
         shapely.GeometryCollection([box(10, 10, 20, 20), shapely.Point(WEST + 90, NORTH - 90)]),
         shapely.Polygon([(WEST + 10, NORTH - 10)] * 4),
-        box(-1e5, -1e5, 2e5, 2e5),
+        box(-3e5, -3e5, 6e5, 6e5),
     ]
-    features = Features(frame(*on_imagery, None, shapely.Polygon(), box(9000, 0, 9, 9), box(-9, 0, 9, 9)))
+    features = Features(frame(*on_imagery, None, shapely.Polygon(), box(9000, 0, 9, 9), box(-9, 0, 9.01, 9)))
     assert sorted(chips_for(features, scene)) == list(range(len(on_imagery)))
+    assert chips_for(Features(frame(box(9000, 0, 9, 9))), scene) == {}
     assert features.frame.geometry[0].equals_exact(bow_tie, 0)
 
 

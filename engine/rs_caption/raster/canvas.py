@@ -11,6 +11,7 @@ from rasterio.features import geometry_mask
 from shapely.geometry.base import BaseGeometry
 
 from .fill import fill_gaps
+from .geometry import Bounds
 from .pixels import Mask
 from .scene import Scene
 from .tiles import Tile
@@ -38,11 +39,9 @@ class Chip:
 
 
 class Canvas:
-    def __init__(self, scene: Scene, tile: Tile) -> None:
-        self.scene, self.tile = scene, tile
-        self.bounds = scene.plane.slide_inside(tile.bounds)
-        self._outline = scene.plane.cut(tile.bounds)
-        self._rgba: NDArray[np.uint8] | None = None
+    def __init__(self, scene: Scene, tile: Tile, bounds: Bounds) -> None:
+        self.scene, self.tile, self.bounds = scene, tile, scene.plane.slide_inside(bounds)
+        self._rgba = np.zeros((tile.size, tile.size, 4), np.uint8)
         self._coverage = np.zeros((tile.size, tile.size), np.uint16)
         self._source: tuple[str, datetime | None] = scene.name, None
         self._most_painted = 0
@@ -51,48 +50,61 @@ class Canvas:
     def is_full(self) -> bool:
         return bool(self._coverage.min() >= 255)
 
+    @property
+    def valid(self) -> Mask:
+        return self._coverage >= _OPAQUE_ENOUGH
+
     def paint(self, rgba: NDArray[np.uint8], source: str, taken: datetime | None) -> None:
         """Under what is there already."""
-        shows = rgba[..., 3] > (0 if self._rgba is None else self._rgba[..., 3])
+        shows = rgba[..., 3] > self._rgba[..., 3]
         self._coverage = np.minimum(self._coverage + rgba[..., 3], 255)
-        if self._rgba is None:
-            self._rgba = rgba
-        else:
-            self._rgba[shows] = rgba[shows]
+        self._rgba = np.where(shows[..., None], rgba, self._rgba) if self._most_painted else rgba
         painted = int(np.count_nonzero(shows))
         if painted > self._most_painted:
             self._most_painted, self._source = painted, (source, taken)
 
-    def finish(self) -> Chip | None:
-        """None if the tile has no imagery."""
-        if self._rgba is None or self._outline.is_empty:
+    def towards_imagery(self) -> "Canvas | None":
+        """For a tile that is mostly collar: a canvas that holds its imagery and more of what adjoins it."""
+        valid = self.valid
+        if self.tile.shape is not None or not 0 < valid.mean() < 0.5:
             return None
-        valid, shape = self._coverage >= _OPAQUE_ENOUGH, self.tile.shape
-        pixels, share = np.ascontiguousarray(self._rgba[..., :3]), 1.0
-        if not valid.all():
-            share = self._share(valid, self._outline if shape is None else shape & self._outline)
-            if share == 0:
-                return None
-            pixels = fill_gaps(pixels, valid)
+        left, bottom, right, top = self.bounds
+        east = _lean(valid.any(axis=0)) * (right - left)
+        south = _lean(valid.any(axis=1)) * (top - bottom)
+        moved = Canvas(self.scene, self.tile, (left + east, bottom - south, right + east, top - south))
+        return moved if east or south else None
+
+    def finish(self, other: "Canvas | None") -> Chip | None:
+        """None if the tile has no imagery. The pixels come from the other canvas if it has more."""
+        valid, shape = self.valid, self.tile.shape
+        if not valid.any() or (outline := self.scene.plane.cut(self.tile.bounds)).is_empty:
+            return None
+        inside = outline if shape is None else shape & outline
+        share = 1.0 if valid.all() else self._share(valid, inside)
+        if share == 0:
+            return None
         if shape is not None and shape.area > 0:
-            share *= min(1.0, (shape & self._outline).area / shape.area)
-        geometry, square = map(self.scene.from_plane, (self._outline, shapely.box(*self.bounds)))
+            share *= min(1.0, inside.area / shape.area)
+        shown = other if other and other.valid.sum() > valid.sum() else self
+        pixels = fill_gaps(shown._rgba[..., :3], shown.valid)
+        geometry, square = map(self.scene.from_plane, (outline, shapely.box(*shown.bounds)))
         return Chip(self.tile, pixels, geometry, square, max(round(share, 4), 0.0001), *self._source)
 
     def _share(self, valid: Mask, shape: BaseGeometry) -> float:
         if shape.is_empty:
             return 0.0
         left, bottom, right, top = self.bounds
-        middles = (np.arange(self.tile.size) + 0.5) / self.tile.size
-        xs, ys = left + middles * (right - left), top - middles * (top - bottom)
-        west, south, east, north = shape.bounds
-        inside = ((ys > south) & (ys < north))[:, None] & (xs > west) & (xs < east)
-        if inside.any() and not shape.equals(shape.envelope):
-            transform = Affine(xs[1] - xs[0], 0, left, 0, ys[1] - ys[0], top)
-            inside = geometry_mask([shape], valid.shape, transform, invert=True)
-        if not inside.any():  # a point, or a sliver between the pixels' middles
-            points = shapely.get_coordinates(shape.segmentize((right - left) / self.tile.size))
-            inside[np.abs(ys - points[:, 1:]).argmin(axis=1), np.abs(xs - points[:, :1]).argmin(axis=1)] = (
-                True
-            )
+        width, height = (right - left) / self.tile.size, (top - bottom) / self.tile.size
+        transform = Affine(width, 0, left, 0, -height, top)
+        inside = geometry_mask([shape], valid.shape, transform, invert=True)
+        if not inside.any():  # a sliver between the pixels' middles
+            inside = geometry_mask([shape.buffer(max(width, height))], valid.shape, transform, invert=True)
         return float(valid[inside].mean())
+
+
+def _lean(occupied: Mask) -> float:
+    """The share of a side to move by, so that imagery at one end comes to the other."""
+    first, last = np.flatnonzero(occupied)[[0, -1]].tolist()
+    if occupied[0] == occupied[-1]:
+        return 0.0
+    return (first if occupied[-1] else last + 1 - len(occupied)) / len(occupied)

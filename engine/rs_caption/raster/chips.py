@@ -52,13 +52,15 @@ class ChipReader:
         chips: list[Chip] = []
         at_once = _PIXELS_AT_ONCE // max((tile.size for tile in tiles), default=1) ** 2
         for start in range(0, len(tiles), at_once):
-            canvases = [Canvas(scene, tile) for tile in tiles[start : start + at_once]]
+            canvases = [Canvas(scene, tile, tile.bounds) for tile in tiles[start : start + at_once]]
             try:
                 self._paint(scene, canvases)
+                moved = [canvas.towards_imagery() for canvas in canvases]
+                self._paint(scene, list(filter(None, moved)))
             except InputError:
                 self.close()  # GDAL's decoders may not recover from a bad block
                 raise
-            chips += filter(None, (canvas.finish() for canvas in canvases))
+            chips += filter(None, map(Canvas.finish, canvases, moved))
         return chips
 
     def _paint(self, scene: Scene, canvases: list[Canvas]) -> None:

@@ -42,7 +42,10 @@ class Masking:
 def find_masking(storage: Storage) -> Masking:
     sample = take_sample(storage)
     valid, threshold = sample.valid.copy(), None
-    if sample.last_band is not None and (threshold := _alpha_threshold(sample.last_band)) is not None:
+    if (
+        sample.last_band is not None
+        and (threshold := _alpha_threshold(sample.last_band, storage)) is not None
+    ):
         valid &= sample.last_band > threshold
     # Lossy compression smears a nodata collar, so that the nodata value misses its fringe.
     smeared = storage.is_lossy and storage.nodata is not None
@@ -67,9 +70,11 @@ def read_imagery(dataset: DatasetReader, storage: Storage, window: Window) -> tu
     return values, valid
 
 
-def _alpha_threshold(band: Values) -> float | None:
-    """Alpha is nearly all transparent or opaque. Near-infrared, however it is tagged, lies between."""
+def _alpha_threshold(band: Values, storage: Storage) -> float | None:
+    """Alpha is mostly transparent or opaque. Near-infrared, however it is tagged, lies between."""
     opaque = float(np.nan_to_num(band).max())
+    if opaque <= 0:
+        return 0 if storage.is_alpha_tagged else None
     visible = band[band > 0.05 * opaque]
-    is_alpha = not visible.size or np.mean(visible >= 0.95 * opaque) >= 0.9
+    is_alpha = np.mean(visible >= opaque * (0.99 if storage.is_lossy else 1)) >= 0.75
     return opaque / 4 if is_alpha else None

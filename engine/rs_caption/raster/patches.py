@@ -78,5 +78,8 @@ def _read_page(dataset: DatasetReader, storage: Storage, look: Look, reduction: 
     colours = look.colours(values)
     if not valid.all():
         colours = colours * valid
-    *planes, alpha = (Image.fromarray(plane).reduce(min(reduction, max(valid.shape))) for plane in (*colours, valid * np.uint8(255)))
+    *planes, alpha = (
+        Image.fromarray(plane).reduce(min(reduction, max(valid.shape)))
+        for plane in (*colours, valid * np.uint8(255))
+    )
     return Image.merge("RGBa", [*(planes * 3)[:3], alpha])

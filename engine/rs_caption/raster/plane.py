@@ -40,7 +40,6 @@ class Plane:
     def cut(self, bounds: Bounds) -> BaseGeometry:
         """The part of a rectangle that lies on the scene."""
         box = shapely.box(*bounds)
-        shapely.prepare(self.footprint)
         if self.footprint.covers(box):
             return box
         parts = polygons_of(box & self.footprint)

@@ -1,10 +1,12 @@
 """A user's shape on a scene: where it lies, the ground square round it, and how much of it is imagery."""
 
+from copy import copy
+
 import numpy as np
 import shapely
 from shapely.geometry.base import BaseGeometry
 
-from .geometry import Floats, densify, ground_axes, move, same_crs
+from .geometry import Floats, densify, ground_axes, move, same_crs, unit_m
 from .masking import find_masking
 from .options import Tiling
 from .scene import Scene
@@ -47,14 +49,18 @@ def squares(scene: Scene, tiling: Tiling, shapes: Shapes, indexes: list[int]) ->
 
 def imagery_shares(scene: Scene, shapes: Shapes) -> list[float]:
     """From the sheets' samples. These may miss a little imagery, so only a shape off the scene gets 0."""
+    hairline = scene.pixel_m / unit_m(scene.plane.crs) / 20
     shares = []
     for shape, part in zip(shapes, _clip(shapes, scene.plane.footprint), strict=True):
         share = part.area / shape.area if shape.area else float(not part.is_empty)
-        shares.append(round(share * max(_sampled_share(scene, part), 0.001), 9) if share > 1e-6 else 0.0)
+        # A neighbour that shares the scene's border crosses it by a rounding error.
+        touches = share == 1 or part.area > hairline * part.length
+        shares.append(float(f"{share * max(_sampled_share(scene, part), 0.001):.6g}") if touches else 0.0)
     return shares
 
 
 def _clip(shapes: Shapes, region: BaseGeometry) -> Shapes:
+    region = copy(region)  # other threads use the original, and a prepared shape is not thread-safe
     shapely.prepare(region)
     clipped, crossing = shapes.copy(), ~shapely.covers(region, shapes)
     clipped[crossing] = shapely.intersection(shapes[crossing], region)

@@ -43,6 +43,7 @@ class Storage:
     nodata: float | None = field(compare=False)
     has_mask: bool
     last_band_may_be_alpha: bool
+    is_alpha_tagged: bool
     is_lossy: bool
     is_striped: bool
     overviews: tuple[int, ...]
@@ -85,6 +86,7 @@ def read_storage(
         has_mask=has_mask,
         last_band_may_be_alpha=dataset.count not in bands.indexes
         and (dataset.colorinterp[-1] == ColorInterp.alpha or dataset.count == 4),
+        is_alpha_tagged=dataset.colorinterp[-1] == ColorInterp.alpha,
         is_lossy=any(word in compression for word in ("JPEG", "WEBP", "JXL")),
         is_striped=dataset.block_shapes[first][1] >= dataset.width,
         overviews=_usable_overviews(dataset, path, name, first + 1, has_mask),
