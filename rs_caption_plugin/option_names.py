@@ -28,7 +28,10 @@ def option_texts() -> dict[str, tuple[str, str]]:
             tr("For raw satellite scenes with RPCs: a height in metres, or the path of an elevation model."),
         ),
         "model": (tr("Model"), tr("The folder of a model that you trained, in place of the built-in one.")),
-        "max_tiles": (tr("Tile limit"), tr("The most tiles in one run. By default it is 10,000 for a web map, to spare its server.")),
+        "max_tiles": (
+            tr("Tile limit"),
+            tr("The most tiles in one run. By default it is 10,000 for a web map, to spare its server."),
+        ),
         "recaption": (
             tr("Replace captions"),
             tr("Captions tiles again that another model captioned. Your corrections stay."),

@@ -46,7 +46,9 @@ def gather_wheels(folder: Path, platform: str, python: str, gpu: bool) -> None:
     pinned = folder / "requirements.txt"
     options = ["--python-platform", target, "--python-version", python, "--only-binary=:all:", "--no-header"]
     extras = ["--extra=torch"] if gpu else []
-    pinned.write_text(run("uv", "pip", "compile", "-q", *options, *extras, ROOT / "pyproject.toml", "-", stdin=tools))
+    pinned.write_text(
+        run("uv", "pip", "compile", "-q", *options, *extras, ROOT / "pyproject.toml", "-", stdin=tools)
+    )
     options = [f"--python-version={python}", "--only-binary=:all:", *(f"--platform={tag}" for tag in tags)]
     run("pip", "download", "--no-deps", *options, "--requirement", pinned, "--dest", folder / "wheels")
 

@@ -85,6 +85,8 @@ def warm_up(options: Options, engine: Engine, feedback: QgsFeedback) -> Message:
 
 def describe_summary(summary: Message) -> str:
     text = tr("Captioned {tiles}.").format(tiles=count_tiles(summary["captioned"]))
+    if not any((summary["captioned"], summary["already_done"], summary["failures"])):
+        text += " " + tr("The imagery is empty there, or its server has none at this resolution.")
     if summary["already_done"]:
         text += " " + tr("Done earlier: {tiles}.").format(tiles=count_tiles(summary["already_done"]))
     return text

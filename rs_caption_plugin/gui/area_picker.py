@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from qgis.core import QgsCoordinateReferenceSystem, QgsGeometry, QgsVectorLayer
+from collections.abc import Sequence
+
+from qgis.core import QgsCoordinateReferenceSystem, QgsGeometry, QgsRasterLayer, QgsVectorLayer
 from qgis.gui import QgisInterface, QgsMapCanvas
 from qgis.PyQt.QtCore import pyqtSignal
 from qgis.PyQt.QtWidgets import QComboBox, QHBoxLayout, QWidget
 
 from ..errors import PluginError
-from ..imagery.area import describe_area, union_of
+from ..imagery.area import describe_area, reproject, union_of
 from ..runtime.client import Message
 from ..text import tr
 from .map_tools import AREA_LINE, ShapeTool, ToolButton
@@ -22,6 +24,14 @@ def visible_area(canvas: QgsMapCanvas) -> tuple[QgsGeometry, QgsCoordinateRefere
     """A polygon, as the map may be rotated."""
     settings = canvas.mapSettings()
     return QgsGeometry.fromQPolygonF(settings.visiblePolygon()).convexHull(), settings.destinationCrs()
+
+
+def _shows_all(view: QgsGeometry, crs: QgsCoordinateReferenceSystem, layer: QgsRasterLayer) -> bool:
+    try:
+        outline = reproject(QgsGeometry.fromRect(layer.extent()), layer.crs(), crs)
+    except PluginError:
+        return False
+    return view.contains(outline)
 
 
 class AreaPicker(QWidget):
@@ -51,10 +61,15 @@ class AreaPicker(QWidget):
         self._canvas.extentsChanged.connect(self._on_pan)
         self._canvas.selectionChanged.connect(self._on_selection)
 
-    def area(self) -> Message | None:
+    def area(self, layers: Sequence[QgsRasterLayer]) -> Message | None:
+        """None for all of the imagery."""
         kind = self.kind.currentIndex()
         if kind == VISIBLE:
-            return describe_area(*visible_area(self._canvas))
+            view = visible_area(self._canvas)
+            # Zoomed far out, the view's corners may have no place on the globe.
+            return (
+                None if layers and all(_shows_all(*view, layer) for layer in layers) else describe_area(*view)
+            )
         if kind == SELECTED:
             layer = self._layer_with_selection()
             return describe_area(union_of(layer.getSelectedFeatures()), layer.crs())

@@ -16,7 +16,7 @@ _DARKEST = 205
 class ChipView(QWidget):
     def __init__(self) -> None:
         super().__init__()
-        self._chip = QImage()
+        self.chip = QImage()
         self._shade = QImage()
         self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Preferred)
 
@@ -27,7 +27,7 @@ class ChipView(QWidget):
         return QSize(160, 160)
 
     def show_chip(self, chip: QImage) -> None:
-        self._chip = chip
+        self.chip = chip
         self.light_up(None)
 
     def light_up(self, weights: Weights | None) -> None:
@@ -39,7 +39,7 @@ class ChipView(QWidget):
         square = QRect((self.width() - side) // 2, 0, side, side)
         painter = QPainter(self)
         painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
-        painter.drawImage(square, self._chip)
+        painter.drawImage(square, self.chip)
         painter.drawImage(square, self._shade)
         painter.end()
 

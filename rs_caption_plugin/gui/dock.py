@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from qgis.core import QgsVectorLayer
-from qgis.gui import QgisInterface, QgsDockWidget, QgsScrollArea
+from qgis.gui import QgisInterface, QgsDockWidget, QgsGui, QgsScrollArea
 from qgis.PyQt.QtWidgets import QFrame, QTabWidget, QVBoxLayout, QWidget
 
 from ..runtime.installation import engine_is_ready
@@ -42,6 +42,7 @@ class Dock(QgsDockWidget):
         self.setMinimumWidth(self.fontMetrics().averageCharWidth() * 54)
 
         self.visibilityChanged.connect(self._change_view)
+        QgsGui.instance().optionsChanged.connect(self._change_options)
         self.tabs.currentChanged.connect(self._update)
         self.caption.busy_changed.connect(self._update)
         self.setup.busy_changed.connect(self._change_engine)
@@ -77,6 +78,9 @@ class Dock(QgsDockWidget):
     def _change_view(self, is_in_view: bool) -> None:
         self._is_in_view = is_in_view
         self._update()
+
+    def _change_options(self) -> None:
+        self._engine.renew_thread()
 
     def _change_engine(self) -> None:
         self._engine.restart()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from weakref import WeakSet
+
 from qgis.core import QgsMapLayer, QgsMapLayerProxyModel, QgsProject, QgsRasterLayer
 from qgis.gui import QgisInterface, QgsCheckableComboBox, QgsFileWidget, QgsMapLayerComboBox
 from qgis.PyQt.QtCore import Qt, pyqtSignal
@@ -22,6 +24,7 @@ class ImageryPicker(QWidget):
 
     def __init__(self, iface: QgisInterface) -> None:
         super().__init__()
+        self._watched: WeakSet[QgsMapLayer] = WeakSet()
         self.kind = shrinkable(QComboBox())
         self.kind.addItems([tr("One layer"), tr("Several adjacent sheets"), tr("A folder of sheets")])
         self.layer = shrinkable(QgsMapLayerComboBox())
@@ -37,10 +40,12 @@ class ImageryPicker(QWidget):
             layout.addWidget(widget)
         self._show_kind()
         self._follow(iface.activeLayer())
+        self._watch(self.layer.currentLayer())
 
         self.kind.currentIndexChanged.connect(self._show_kind)
         for signal in (self.layer.layerChanged, self.sheets.checkedItemsChanged, self.folder.fileChanged):
             signal.connect(self.changed)
+        self.layer.layerChanged.connect(self._watch)
         iface.currentLayerChanged.connect(self._follow)
         QgsProject.instance().layersAdded.connect(self._list_sheets)
         QgsProject.instance().layersRemoved.connect(self._list_sheets)
@@ -70,6 +75,13 @@ class ImageryPicker(QWidget):
     def _follow(self, layer: QgsMapLayer | None) -> None:
         if isinstance(layer, QgsRasterLayer):
             self.layer.setLayer(layer)
+
+    def _watch(self, layer: QgsMapLayer | None) -> None:
+        """A new look or CRS changes what a run does."""
+        if layer is not None and layer not in self._watched:
+            self._watched.add(layer)
+            layer.styleChanged.connect(self.changed)
+            layer.crsChanged.connect(self.changed)
 
     def _show_kind(self) -> None:
         for kind, widget in ((ONE_LAYER, self.layer), (SHEETS, self.sheets), (FOLDER, self.folder)):

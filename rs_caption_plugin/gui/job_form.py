@@ -51,7 +51,7 @@ class JobForm(QWidget):
         output = self.output_for(imagery)
         self.output.lineEdit().setPlaceholderText(output.name)
         self.output.lineEdit().setToolTip(as_html(str(output)))
-        return Job(imagery, output, self.advanced.options(), self.area.area())
+        return Job(imagery, output, self.advanced.options(), self.area.area(self.imagery.layers()))
 
     def output_for(self, imagery: Imagery) -> Path:
         typed = typed_path(self.output.lineEdit().text())

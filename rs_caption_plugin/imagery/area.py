@@ -11,10 +11,13 @@ from qgis.core import (
     QgsFeature,
     QgsGeometry,
     QgsProject,
+    QgsRectangle,
 )
 
 from ..errors import PluginError
 from ..text import tr
+
+_GLOBE = QgsRectangle(-360, -90, 360, 90)
 
 
 def degrees() -> QgsCoordinateReferenceSystem:
@@ -46,6 +49,10 @@ def describe_area(shape: QgsGeometry, crs: QgsCoordinateReferenceSystem) -> dict
     if not crs.isValid():
         raise PluginError(tr("The map has no coordinate system. Set one in the project's properties."))
     flat = QgsGeometry(shape.constGet().segmentize())
+    if crs.isGeographic() and not _GLOBE.contains(flat.boundingBox()):  # as when zoomed far out
+        flat = flat.intersection(QgsGeometry.fromRect(_GLOBE))
+    if flat.isEmpty():
+        raise PluginError(tr("The area lies off the globe. Check the map's coordinate system."))
     flat.get().dropZValue()
     flat.get().dropMValue()
     return {"wkt": flat.asWkt(), "crs": crs_text(crs)}

@@ -13,7 +13,7 @@ from typing import IO
 
 from ..errors import Cancelled, PluginError
 from ..text import tr
-from .environment import child_environment
+from .environment import WINDOWS, child_environment
 
 Log = Callable[[str], None]
 IsCancelled = Callable[[], bool]
@@ -38,7 +38,7 @@ class Child:
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 env={**child_environment(), **(variables or {})},
-                creationflags=_CREATE_NO_WINDOW if os.name == "nt" else 0,
+                creationflags=_CREATE_NO_WINDOW if WINDOWS else 0,
                 encoding="utf-8",
                 errors="replace",
             )

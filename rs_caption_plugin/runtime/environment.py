@@ -11,6 +11,8 @@ from qgis.PyQt.QtCore import QUrl
 from qgis.PyQt.QtNetwork import QNetworkProxy, QNetworkProxyFactory, QNetworkProxyQuery
 from requests import certs
 
+WINDOWS = os.name == "nt"
+
 # These point at QGIS's own Python, PROJ and GDAL. Other GDAL_* variables hold the user's cloud settings.
 _QGIS_PREFIXES = ("PYTHON", "PROJ_")
 _QGIS_NAMES = {"GDAL_DATA", "GDAL_DRIVER_PATH", "GEOTIFF_CSV", "VIRTUAL_ENV", "__PYVENV_LAUNCHER__"}
@@ -52,6 +54,6 @@ def _proxy_variables() -> dict[str, str]:
     direct_hosts = [urlsplit(entry).hostname or entry for entry in network.noProxyList() if entry]
     if direct_hosts:
         variables["NO_PROXY"] = ",".join(direct_hosts)
-    if os.name != "nt":  # some programs read only the lower-case names; Windows has no case
+    if not WINDOWS:  # some programs read only the lower-case names; Windows has no case
         variables.update({name.lower(): value for name, value in variables.items()})
     return variables

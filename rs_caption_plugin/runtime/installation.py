@@ -11,12 +11,11 @@ from pathlib import Path
 from .. import settings
 from ..errors import PluginError
 from ..text import tr
+from .environment import WINDOWS
 
 PLUGIN_FOLDER = Path(__file__).resolve().parents[1]
 ENGINE_SOURCE = PLUGIN_FOLDER / "engine_source"
 """The engine's source and weights. The zip has them; a checkout uses RS_CAPTION_ENGINE instead."""
-
-_WINDOWS = os.name == "nt"
 
 
 @dataclass(frozen=True)
@@ -31,11 +30,11 @@ class Installation:
 
     @property
     def python(self) -> Path:
-        return self.environment / ("Scripts/python.exe" if _WINDOWS else "bin/python")
+        return self.environment / ("Scripts/python.exe" if WINDOWS else "bin/python")
 
     @property
     def uv(self) -> Path:
-        return self.folder / "tools" / ("uv.exe" if _WINDOWS else "uv")
+        return self.folder / "tools" / ("uv.exe" if WINDOWS else "uv")
 
     @property
     def certificates(self) -> Path:

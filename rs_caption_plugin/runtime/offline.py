@@ -41,5 +41,7 @@ def read_offline_folder(path: Path) -> OfflineFolder:
     try:
         return OfflineFolder(path.absolute(), json.loads((path / "bundle.json").read_bytes())["python"])
     except (OSError, ValueError, KeyError) as error:
-        message = tr("{folder} is not a whole offline folder. Choose the one that holds bundle.json, or none.")
+        message = tr(
+            "{folder} is not a whole offline folder. Choose the one that holds bundle.json, or none."
+        )
         raise PluginError(message.format(folder=path)) from error

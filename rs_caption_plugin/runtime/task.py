@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import traceback
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from qgis.core import QgsApplication, QgsFeedback, QgsTask
@@ -49,7 +50,9 @@ class Task(QgsTask):
 
     def run(self) -> bool:
         try:
-            self._result = self._work(self._feedback, self.reported.emit)
+            # A thread reads QGIS's proxy settings only once, so one from QGIS's pool may have old ones.
+            with ThreadPoolExecutor(1) as new_thread:
+                self._result = new_thread.submit(self._work, self._feedback, self.reported.emit).result()
         except Cancelled:
             return False
         except PluginError as error:

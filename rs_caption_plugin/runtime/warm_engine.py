@@ -19,7 +19,7 @@ Work = Callable[[Engine, QgsFeedback], Any]
 class WarmEngine:
     def __init__(self) -> None:
         self._engine = Engine()
-        self._executor = ThreadPoolExecutor(max_workers=1, thread_name_prefix="rs-caption")
+        self._executor = ThreadPoolExecutor(1)
         self._unfinished: dict[Future[Any], QgsFeedback] = {}
 
     def submit(self, work: Work, feedback: QgsFeedback) -> Future[Any]:
@@ -31,6 +31,11 @@ class WarmEngine:
     def restart(self) -> None:
         """Ends the process; the next call starts whichever engine the settings then name."""
         self._engine.stop()
+
+    def renew_thread(self) -> None:
+        """A thread reads QGIS's proxy settings only once."""
+        earlier, self._executor = self._executor, ThreadPoolExecutor(1)
+        self._executor.submit(earlier.shutdown)  # its calls go first
 
     def close(self) -> None:
         self._executor.shutdown(wait=False, cancel_futures=True)

@@ -63,13 +63,19 @@ def main() -> None:
         package = [sys.executable, str(HERE.parent / "package_plugin.py"), "-o", folder]
         archive = subprocess.run(package, check=True, capture_output=True, text=True).stdout.strip()
         status = home / "status"
-        order = {"zip": archive, "argv": [str(given.script.resolve()), *given.arguments], "status": str(status)}
+        order = {
+            "zip": archive,
+            "argv": [str(given.script.resolve()), *given.arguments],
+            "status": str(status),
+        }
         variables = {**os.environ, **prepare(home), "RS_CAPTION_DESKTOP": json.dumps(order)}
         screen = ["xvfb-run", "--auto-servernum", "--server-args=-screen 0 1600x1000x24"]
         qgis = ["qgis", "--nologo", "--noversioncheck", "--code", str(HERE / "inside.py")]
         crash = subprocess.run(screen + qgis, env=variables, check=False).returncode
         if crash or not status.exists():
-            sys.exit(f"QGIS ended with status {crash}, {'after' if status.exists() else 'before'} the script did.")
+            sys.exit(
+                f"QGIS ended with status {crash}, {'after' if status.exists() else 'before'} the script did."
+            )
         sys.exit(int(status.read_text()))
 
 

@@ -61,7 +61,7 @@ def add_raster(path):
 
 def messages():
     """As they read on screen, oldest first."""
-    items = reversed(iface.messageBar().items())
+    items = [item for item in reversed(iface.messageBar().items()) if item.title() == "RS Caption"]
     return [QTextDocumentFragment.fromHtml(item.text()).toPlainText() for item in items]
 
 
@@ -103,7 +103,9 @@ def search_result(dock):
 
 def captions_layer():
     layers = QgsProject.instance().mapLayers().values()
-    (layer,) = (layer for layer in layers if isinstance(layer, QgsVectorLayer) and "captions" in layer.source())
+    (layer,) = (
+        layer for layer in layers if isinstance(layer, QgsVectorLayer) and "captions" in layer.source()
+    )
     return layer
 
 

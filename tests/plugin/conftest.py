@@ -6,7 +6,9 @@ import qgis.utils
 from analyst import add_raster, look_at, wait_until
 from map_server import MapServer
 from osgeo import gdal
-from qgis.core import QgsApplication, QgsProject
+from qgis.core import QgsApplication, QgsNetworkAccessManager, QgsProject, QgsSettings
+from qgis.gui import QgsGui
+from qgis.PyQt.QtTest import QTest
 from qgis.utils import iface
 from scenes import box, write_scene
 
@@ -26,6 +28,7 @@ def fresh_project(tmp_path, monkeypatch):
     QgsProject.instance().setDirty(False)
     iface.newProject(False)
     iface.mapCanvas().setRenderFlag(True)
+    QTest.qWait(20)
     iface.messageBar().clearWidgets()
     if errors:
         raise errors[0]
@@ -69,3 +72,20 @@ def serve_map():
     yield lambda raster: servers.append(MapServer(raster)) or servers[-1]
     for server in servers:
         server.close()
+
+
+@pytest.fixture
+def set_proxy():
+    """As under Settings, Options, Network."""
+
+    def apply(port, **login):
+        values = {"proxyEnabled": True, "proxyType": "HttpProxy", "proxyHost": "127.0.0.1", "proxyPort": port}
+        for name, value in {**values, **login}.items():
+            QgsSettings().setValue(f"proxy/{name}", value)
+        QgsNetworkAccessManager.instance().setupDefaultProxyAndCache()
+        QgsGui.instance().optionsChanged.emit()
+
+    yield apply
+    QgsSettings().remove("proxy")
+    QgsNetworkAccessManager.instance().setupDefaultProxyAndCache()
+    QgsGui.instance().optionsChanged.emit()

@@ -1,4 +1,4 @@
-"""Serves a raster on loopback as XYZ tiles, WMS and WMTS. It also answers as a proxy."""
+"""Serves a raster on loopback as XYZ tiles, WMS and WMTS. It also stands in for a proxy, and forwards nothing."""
 
 import re
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -79,6 +79,10 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         self.wfile.write(body)
+
+    def do_CONNECT(self):
+        self.server.requests.append(self.path)
+        self.send_error(502)
 
     def _capabilities(self):
         if "Capabilities" in self.path:

@@ -24,7 +24,9 @@ def write_scene(path, columns=3, rows=2, at=(0, 0), seed=0, dtype=gdal.GDT_Byte)
         fields[:, y : y + 14, x : x + 20] = random.integers(150, 240)
     pixels = fields + random.integers(0, 12, fields.shape)
     path.parent.mkdir(parents=True, exist_ok=True)
-    dataset = gdal.GetDriverByName("GTiff").Create(str(path), columns * 224, rows * 224, 3, dtype, ["PHOTOMETRIC=RGB"])
+    dataset = gdal.GetDriverByName("GTiff").Create(
+        str(path), columns * 224, rows * 224, 3, dtype, ["PHOTOMETRIC=RGB"]
+    )
     west, north = place(*at)
     dataset.SetGeoTransform((west, 0.5, 0, north, 0, -0.5))
     dataset.SetProjection(osr.GetUserInputAsWKT("EPSG:32610"))

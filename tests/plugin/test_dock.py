@@ -4,8 +4,23 @@ import time
 
 import pytest
 from analyst import (
-    LEFT, RIGHT, add_raster, caption, captions_layer, child_processes, click, click_map, command_line, file_of,
-    look_at, marks, messages, pixel_of, preview, rows, wait_until,
+    LEFT,
+    RIGHT,
+    add_raster,
+    caption,
+    captions_layer,
+    child_processes,
+    click,
+    click_map,
+    command_line,
+    file_of,
+    look_at,
+    marks,
+    messages,
+    pixel_of,
+    preview,
+    rows,
+    wait_until,
 )
 from osgeo import gdal
 from qgis.core import QgsCoordinateReferenceSystem, QgsProject
@@ -53,6 +68,8 @@ def test_an_extent_is_cut_to_the_layer_and_one_that_misses_it_gets_a_message(doc
     QgsProject.instance().setCrs(QgsCoordinateReferenceSystem("EPSG:4326"))
     look_at(-400, -200, 400, 200)
     assert preview(dock).startswith("6 tiles")
+    look_at(-1000, -100, -122.998, 100)  # wide and flat, so that QGIS keeps its east edge
+    assert preview(dock).startswith("4 tiles")
     look_at(10, 50, 11, 51)
     assert preview(dock).startswith("The area misses")
     assert caption(dock).startswith("The area misses")
@@ -126,7 +143,13 @@ def test_refusals_name_the_docks_own_controls_and_touch_nothing(dock, scene, tmp
 
 def test_a_long_run_asks_first(dock, tmp_path):
     small = str(write_scene(tmp_path / "small.tif"))
-    gdal.Translate(str(tmp_path / "county.vrt"), small, width=446 * 224, height=446 * 224, outputBounds=box(0, 446, 446, 0))
+    gdal.Translate(
+        str(tmp_path / "county.vrt"),
+        small,
+        width=446 * 224,
+        height=446 * 224,
+        outputBounds=box(0, 446, 446, 0),
+    )
     iface.mapCanvas().setRenderFlag(False)
     add_raster(tmp_path / "county.vrt")
     dock.caption.form.area.kind.setCurrentIndex(area_picker.WHOLE)
@@ -150,7 +173,9 @@ def start_long_run(dock):
     """Returns the job's process id, once its first new tiles are on the map."""
     preview(dock)
     before = child_processes()
-    saved = max([layer.featureCount() for layer in QgsProject.instance().mapLayersByName("strip captions")] or [0])
+    saved = max(
+        [layer.featureCount() for layer in QgsProject.instance().mapLayersByName("strip captions")] or [0]
+    )
     click(dock.caption.button)
     wait_until(lambda: QgsProject.instance().mapLayersByName("strip captions"))
     wait_until(lambda: captions_layer().featureCount() > saved)

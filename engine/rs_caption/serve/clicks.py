@@ -21,7 +21,7 @@ from rs_caption.jobs.work import Work
 from rs_caption.layer import reading
 from rs_caption.layer.store import set_correction
 from rs_caption.model import Caption, Captioner, load_captioner, read_card
-from rs_caption.raster import Chip, Grid, Tile, read_chips, reproject, tile_around
+from rs_caption.raster import Chip, Tile, read_chips, reproject, tile_around
 from rs_caption.serve.channel import Channel, Message
 from rs_caption.serve.requests import make_folder_for, request_for, with_no_output
 
@@ -81,7 +81,7 @@ class Clicks:
         request, works = self._open(job, tile_id)
         place = shapely.from_wkt(point["wkt"]).centroid
         for work in works:
-            tile = Grid(work.scene, work.tiling).tile_at(place.x, place.y, point["crs"])
+            tile = work.grid.tile_at(place.x, place.y, point["crs"])
             if tile and tile_id and work.tile_id(tile) != tile_id:
                 tile = _tile_round_row(work, request.store, tile_id)
             for chip in read_chips(work.scene, [tile] if tile else []):
