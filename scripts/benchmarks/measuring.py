@@ -44,11 +44,17 @@ class Report:
 
 
 def run_job(source: Path, device: str) -> Cost:
-    command = [sys.executable, "-m", "rs_caption", "caption", str(source), "-o", f"{source}.gpkg"]
-    with TemporaryFile() as events, TemporaryFile() as messages:
+    options = ["-o", f"{source}.gpkg", "--device", device, "--progress", "json"]
+    events, seconds, megabytes = run_command("caption", str(source), *options)
+    return Cost(json.loads(events[-1])["captioned"], seconds, megabytes)
+
+
+def run_command(*arguments: str) -> tuple[list[bytes], float, float]:
+    """The lines that it printed, its seconds and its megabytes."""
+    command = [sys.executable, "-m", "rs_caption", *arguments]
+    with TemporaryFile() as lines, TemporaryFile() as messages:
         start, peak = time.perf_counter(), 0
-        options = ["--device", device, "--progress", "json"]
-        with subprocess.Popen([*command, *options], stdout=events, stderr=messages) as process:
+        with subprocess.Popen(command, stdout=lines, stderr=messages) as process:
             watched = psutil.Process(process.pid)
             # On Windows, a virtual environment's python.exe only starts the real one.
             while process.poll() is None:
@@ -57,8 +63,8 @@ def run_job(source: Path, device: str) -> Cost:
                     peak = max(peak, sum(member.memory_info().rss for member in family))
                 time.sleep(0.02)
         seconds = time.perf_counter() - start
-        events.seek(0)
+        lines.seek(0)
         messages.seek(0)
         if process.returncode:
-            raise click.ClickException(f"The job failed: {messages.read().decode(errors='replace')}")
-        return Cost(json.loads(events.readlines()[-1])["captioned"], seconds, peak / 1e6)
+            raise click.ClickException(f"The command failed: {messages.read().decode(errors='replace')}")
+        return lines.readlines(), seconds, peak / 1e6

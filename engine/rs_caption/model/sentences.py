@@ -1,5 +1,6 @@
 """The frozen sentence encoder in whose space tiles' vectors and search queries meet."""
 
+import json
 from collections.abc import Sequence
 
 import numpy as np
@@ -28,3 +29,9 @@ class SentenceEncoder:
             feed = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": 0 * ids}
             vectors[row] = self._session.run(None, feed)[0][0].mean(0)
         return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+
+def known_words() -> list[str]:
+    """The plain words that are one token each."""
+    tokens = json.loads(fetch(SENTENCE_TOKENIZER).read_bytes())["model"]["vocab"]
+    return [token for token in tokens if token.isascii() and token.isalpha()]

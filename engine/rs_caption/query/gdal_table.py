@@ -14,6 +14,7 @@ from geopandas import GeoDataFrame
 from shapely.geometry.base import BaseGeometry
 
 from rs_caption.errors import InputError
+from rs_caption.layer.database import quote
 from rs_caption.query.tables import Fids, Table
 
 _GDAL_ERRORS = (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError, ValueError)
@@ -71,9 +72,12 @@ class GdalTable(Table):
         return frame if isinstance(frame, GeoDataFrame) else GeoDataFrame(frame, geometry=[None] * len(frame))
 
     def _read_frame(self, fids: Sequence[int], **options: Any) -> Any:
-        chosen = np.sort(np.array(fids, np.int64))
+        if max(map(abs, fids), default=0) < 2**31:
+            options["fids"] = np.sort(np.array(fids, np.int64))
+        else:  # pyogrio cuts `fids` to 32 bits, and OpenStreetMap's ids are longer
+            options["where"] = f"{quote(self._key or 'FID')} IN ({', '.join(map(str, fids))})"
         return pyogrio.read_dataframe(
-            self.path, layer=self.layer, fids=chosen, fid_as_index=True, on_invalid="fix", **options
+            self.path, layer=self.layer, fid_as_index=True, on_invalid="fix", **options
         )
 
     def _read(self, **options: Any) -> tuple[Fids, dict[str, Any]]:

@@ -1,4 +1,4 @@
-"""One layer's segments on disk. The cache may vanish, fill up or be damaged; search then only takes longer."""
+"""One layer's segments on disk. Where the cache is gone, full or damaged, search only takes longer."""
 
 import json
 import shutil

@@ -111,7 +111,7 @@ class _Judge:
         return meaning, is_text
 
     def _words(self, subject: Subject, rows: Rows | slice) -> tuple[Floats, NDArray[np.bool_]]:
-        """The share of the subject's terms that each row holds, rare ones counting more, and whether that is all."""
+        """Each row's share of the terms, in which rare ones count more, and whether it holds them all."""
         matches = np.array([self._matches[term][rows] for term in subject.terms])
         rarity = np.array([self.question.rarity[term] for term in subject.terms], np.float32)
         return np.einsum("t,tr", rarity / rarity.sum(), matches), matches.min(axis=0) > 0

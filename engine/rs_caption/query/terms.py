@@ -16,14 +16,14 @@ _TOKEN = re.compile(
     re.VERBOSE,
 )
 FILLERS = frozenset(
-    """a an the of to for from is are was were be been there here it its this that these those which where
-    what have has had some any all many several lots i me we us my you can want need please show find give get
-    list search look looking see tile tiles image images imagery picture pictures photo photos place places
-    contain contains containing showing""".split()  # noqa: SIM905
+    """a an the of to for from is are was were be been there here it its this that these those which
+    where what have has had some any all many several lots i me we us my you can want need please show find
+    give get list search look looking see tile tiles image images imagery picture pictures photo photos
+    place places contain contains containing showing""".split()  # noqa: SIM905
 )
 LINKS = frozenset(
-    """and with near nearby beside besides by next close adjacent in on at inside around along alongside between
-    among behind over across through surrounded surrounding while but , ; . & +""".split()  # noqa: SIM905
+    """and with near nearby beside besides by next close adjacent in on at inside around along alongside
+    between among behind over across through surrounded surrounding while but , ; . & +""".split()  # noqa: SIM905
 )
 NEGATIONS = frozenset(["without", "no", "not", "except", "excluding", "neither"])
 CHOICES = frozenset(["or", "nor"])
