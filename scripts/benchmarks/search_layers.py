@@ -52,5 +52,5 @@ def _append(path: Path, tiles: Sequence[tuple[str, Caption]], first: int) -> Non
         append=True,
     )
     with connect(path) as database, database.transaction():
-        insert = "INSERT INTO rs_caption_tiles (tile_id, file_id, vector) VALUES (?, 1, ?)"
+        insert = "INSERT INTO gpkgext_rscaption_tiles (tile_id, file_id, vector) VALUES (?, 1, ?)"
         database.executemany(insert, ((name, caption.vector) for name, caption in tiles))

@@ -22,11 +22,15 @@ from jobs.helpers import (
     make_vectors,
     refusal,
     rows,
+    sql,
     tile_box,
 )
-from rs_caption.layer.reading import read_info, read_vectors
+from rs_caption.jobs.api import add_tile
+from rs_caption.jobs.request import Request
+from rs_caption.layer.reading import read_info
 from rs_caption.layer.schema import FIELDS
-from rs_caption.model import read_card
+from rs_caption.model import load_captioner, read_card
+from rs_caption.raster import Grid, open_scene, read_chips
 
 
 def test_a_raster_becomes_tiles_on_its_pixels(raster, out):
@@ -39,7 +43,7 @@ def test_a_raster_becomes_tiles_on_its_pixels(raster, out):
     assert tiles.caption.str.fullmatch(r"[A-Z].+\.").all() and tiles.confidence.between(0, 1).all()
     assert list(tiles.resolution_m) == [0.5, 0.5] and list(tiles.valid_share) == [1, 1]
     assert tiles.correction.isna().all() and tiles.datetime.isna().all()
-    assert [vectors.shape for _, vectors in read_vectors(out)] == [(2, 384)]
+    assert sql(out, "SELECT length(vector) FROM gpkgext_rscaption_tiles") == [(384,), (384,)]
     assert read_info(out).model_digest == read_card().digest
     assert "Captioning 2 tiles on " in result.stderr and "Captioned 2 tiles" in result.stderr
     assert result.stdout == ""
@@ -87,10 +91,12 @@ def test_a_tile_on_the_antimeridian_is_split_there(tmp_path, out):
 
 
 def test_paths_may_hold_spaces_accents_and_other_scripts(tmp_path):
-    folder = tmp_path / "Zürich 東京 #1 [50%]"
+    folder = tmp_path / "Zürich 東京 #1! [50%]"
     source = make_raster(folder / "снимок é.TIF")
-    job(folder, "-o", folder / "légendes d'été.gpkg")
-    assert list(layer(folder / "légendes d'été.gpkg").source) == [str(source)]
+    output = folder / "légendes; d'été.gpkg"
+    job(folder, "-o", output)
+    assert list(rs_caption.caption(folder, output, overwrite=True).source) == [str(source)]
+    assert set(folder.iterdir()) == {source, output}
 
 
 def test_python_gives_the_commands_rows(raster, out, tmp_path):
@@ -107,6 +113,16 @@ def test_python_warns_of_failures_and_raises_when_nothing_is_left(raster, tmp_pa
         assert len(rs_caption.caption([raster, tmp_path / "absent.tif"]).attrs["failures"]) == 1
     with pytest.raises(rs_caption.RsCaptionError, match="does not exist"):
         rs_caption.caption([tmp_path / "absent.tif", tmp_path / "gone.tif"])
+
+
+def test_a_clicked_tile_is_one_that_the_job_need_not_do(raster, out, tmp_path):
+    scene = open_scene(raster)
+    [chip] = read_chips(scene, [Grid(scene).tile("0_1")])
+    [caption] = load_captioner(device="cpu").caption([chip.pixels], [chip.resolution_m])
+    assert add_tile(Request([raster], out), chip, caption) == layer(out).tile_id[0]
+    assert job(raster, "-o", out, "--device", "cpu")["captioned"] == 1
+    job(raster, "-o", tmp_path / "fresh.gpkg", "--device", "cpu")
+    assert rows(out) == rows(tmp_path / "fresh.gpkg")
 
 
 def test_a_dry_run_lists_files_tiles_and_time_and_writes_nothing(raster, out, tmp_path):

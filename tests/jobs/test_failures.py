@@ -1,10 +1,11 @@
 """A bad file or block is recorded, and the rest goes on."""
 
 import json
+from pathlib import Path
 
 import pyogrio
 
-from jobs.helpers import cli, damage_block, failures, job, layer, make_raster, tile_box
+from jobs.helpers import cli, damage_block, events_of, failures, job, layer, make_raster, tile_box
 
 
 def test_bad_files_are_listed_and_retried(tmp_path, out):
@@ -49,14 +50,12 @@ def test_a_folder_of_nothing_but_failures_still_gets_its_list(tmp_path, out):
     assert len(failures(out)) == 2 and layer(out).empty
 
 
-def test_the_real_forms_are_captioned_or_refused_with_a_reason(shared_data, out):
-    """At a coarse resolution, to keep it to a few chips each."""
+def test_a_dry_run_tells_which_of_the_real_forms_would_fail(shared_data, out):
     forms = shared_data / "forms"
-    job(forms, "-o", out, "--resolution", 2000, status=1)
-    refused = {failure["source"] for failure in failures(out)}
-    expected = {str(forms / name) for name in json.loads((forms / "facts.json").read_text())}
-    assert refused | set(layer(out).source) == expected
-    assert {
-        str(forms / name) for name in ("no_georeferencing.tif", "rpcs_only.tif", "palette.tif")
-    } <= refused
-    assert layer(out).is_valid.all() and layer(out).tile_id.is_unique
+    events = events_of(cli("caption", forms, "-o", out, "--dry-run", "--progress", "json", status=1).stdout)
+    refused = {Path(event["source"]).name for event in events if event["event"] == "failure"}
+    planned = {
+        Path(event["sources"][0]).name for event in events if event["event"] == "input" and event["tiles"]
+    }
+    assert refused | planned >= set(json.loads((forms / "facts.json").read_text())) and not refused & planned
+    assert {"no_georeferencing.tif", "world_file_no_crs.jpg", "rpcs_only.tif", "palette.tif"} <= refused

@@ -7,7 +7,6 @@ import sys
 from contextlib import closing
 
 import geopandas
-import numpy as np
 import pyogrio
 import pytest
 import shapely
@@ -19,7 +18,7 @@ from rs_caption.layer import export, store
 from rs_caption.layer.creation import create_layer
 from rs_caption.layer.database import connect
 from rs_caption.layer.geometry import from_blob, to_blob
-from rs_caption.layer.reading import read_frame, read_info, read_vectors
+from rs_caption.layer.reading import read_frame, read_info
 from rs_caption.layer.schema import Entry, LayerInfo, Origin, Row
 
 INFO = LayerInfo("EPSG:32633", "default", "abc", {"tile_size": 224})
@@ -47,6 +46,8 @@ def path(tmp_path):
 
 def test_gdal_sees_the_captions_their_index_and_extent_and_nothing_internal(path):
     assert [name for name, _ in pyogrio.list_layers(path)] == ["captions", "layer_styles"]
+    with pytest.raises(pyogrio.errors.DataLayerError):  # QGIS asks for all tables in this way
+        pyogrio.read_info(path, layer=2, LIST_ALL_TABLES="YES")
     info = pyogrio.read_info(path, layer="captions")
     assert (info["features"], info["total_bounds"]) == (3, (500_000, 0, 500_300, 100))
     assert info["capabilities"]["fast_spatial_filter"]
@@ -60,9 +61,11 @@ def test_vectors_follow_rows_that_were_deleted_renumbered_and_drawn(path):
         database.execute("UPDATE captions SET fid = 9 WHERE tile_id = 't1'")
     drawn = geopandas.GeoDataFrame({"caption": ["Drawn."]}, geometry=[shapely.box(0, 0, 1, 1)], crs=INFO.crs)
     drawn.to_file(path, layer="captions", mode="a")
-    chunks = list(read_vectors(path, chunk=1))
-    assert {int(fids[0]): vectors[0, 0] for fids, vectors in chunks} == {9: 1, 3: 2}
-    assert chunks[0][1].dtype == np.int8
+    with connect(path) as database:
+        joined = database.execute(
+            "SELECT fid, vector FROM captions JOIN gpkgext_rscaption_tiles USING (tile_id)"
+        )
+        assert {fid: vector[0] for fid, vector in joined} == {9: 1, 3: 2}
 
 
 def test_writing_a_tile_again_keeps_its_correction(path):

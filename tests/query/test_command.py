@@ -41,7 +41,8 @@ def test_a_leading_minus_is_no_option(town, run, words):
 def test_like_ranks_by_the_image_and_leaves_the_example_out(town, run):
     edit(
         town,
-        "UPDATE rs_caption_tiles SET vector = (SELECT vector FROM rs_caption_tiles WHERE tile_id = 'lot') "
+        "UPDATE gpkgext_rscaption_tiles "
+        "SET vector = (SELECT vector FROM gpkgext_rscaption_tiles WHERE tile_id = 'lot') "
         "WHERE tile_id = 'park'",
     )
     edit(town, "UPDATE captions SET correction = 'A zoo.' WHERE tile_id = 'park'")
@@ -117,5 +118,7 @@ def test_a_caption_cannot_steer_the_terminal(town, run):
 
 
 def test_search_needs_no_torch(town):
-    code = "import sys, rs_caption as r; sys.exit(r.search(sys.argv[1], 'jets').empty or 'torch' in sys.modules)"
+    code = (
+        "import sys, rs_caption as r; sys.exit(r.search(sys.argv[1], 'jets').empty or 'torch' in sys.modules)"
+    )
     subprocess.run([sys.executable, "-c", code, town], check=True)

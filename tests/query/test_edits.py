@@ -102,7 +102,7 @@ def test_a_faulty_cache_changes_no_result(town, cache, fault):
 
 
 def test_a_layer_of_a_later_format_is_refused(town):
-    edit(town, "UPDATE rs_caption_meta SET value = '99' WHERE key = 'format_version'")
+    edit(town, "UPDATE gpkgext_rscaption_meta SET value = '99' WHERE key = 'format_version'")
     with pytest.raises(InputError, match="Upgrade"):
         found(town, "boats")
 

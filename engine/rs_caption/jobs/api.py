@@ -22,7 +22,6 @@ from rs_caption.jobs.worker import Outcome, describe
 from rs_caption.jobs.writer import open_writer
 from rs_caption.layer.files import check_writable, sole_job
 from rs_caption.layer.reading import is_caption_layer, read_frame
-from rs_caption.layer.store import write_entries
 from rs_caption.model import Caption
 from rs_caption.raster import Chip
 
@@ -67,7 +66,9 @@ def add_tile(request: Request, chip: Chip, caption: Caption) -> str:
             raise InputError(plan.failures[0].reason)
         work = plan.works[0]
         outcome = Outcome({chip.tile.key: describe(work.scene, chip, caption, plan.crs)})
-        with open_writer(plan) as writer, writer.database.transaction():
+        with open_writer(plan) as writer:
             writer.register_files()
-            write_entries(writer.database, work.entries([chip.tile], outcome, plan.crs))
+            writer.commit(work.entries([chip.tile], outcome, plan.crs), None)
+            if plan.is_afresh:
+                writer.end()
     return work.tile_id(chip.tile)

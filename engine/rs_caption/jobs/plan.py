@@ -138,7 +138,8 @@ class Plan:
     def _count(self, work: Work, database: Database | None) -> None:
         limit = self.request.max_tiles
         count = to_do = work.count(limit)
-        if count <= limit and database:
+        may_have_rows = self.polygons or any(file.earlier for file in work.files)
+        if count <= limit and database and may_have_rows and not self.starts_recaption:
             to_do = sum(
                 len(block.tiles) for block in work.blocks_to_do(lambda ids: self.look_up(database, ids))
             )

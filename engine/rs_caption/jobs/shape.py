@@ -20,9 +20,14 @@ def layer_shape(
     crs = scenes[0].crs if scenes and (request.mosaic or found.is_one_named_file) else DEGREES
     if polygons:
         return crs, polygons.geometry_type
-    # The antimeridian, or a gap between sheets, cuts tiles in two.
-    is_split = any(reproject(scene.footprint, scene.crs, crs).geom_type != "Polygon" for scene in scenes)
-    return crs, "MultiPolygon" if is_split else "Polygon"
+    return crs, "MultiPolygon" if any(_may_split_tiles(scene, crs) for scene in scenes) else "Polygon"
+
+
+def _may_split_tiles(scene: Scene, crs: str) -> bool:
+    """A gap between sheets, or the antimeridian, can cut a tile in two."""
+    if scene.sheets[1:] and not scene.footprint.equals(scene.footprint.convex_hull):
+        return True
+    return reproject(scene.footprint, scene.crs, crs).geom_type != "Polygon"
 
 
 def fits_layer(scene: Scene, crs: str) -> bool:

@@ -1,5 +1,6 @@
 """A job's changes to its layer. Each is one transaction, so a kill leaves a state to go on from."""
 
+import logging
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -15,6 +16,8 @@ from rs_caption.layer.creation import create_layer, record_model
 from rs_caption.layer.database import Database, connect, is_on_local_disk
 from rs_caption.layer.schema import Entry, Failure, LayerInfo
 
+log = logging.getLogger(__name__)
+
 
 class Writer:
     def __init__(self, plan: Plan, database: Database) -> None:
@@ -27,7 +30,7 @@ class Writer:
             failure.source for failure in plan.failures
         }
         with database.transaction():
-            self.register_files()
+            self._register_all()
             if database.recall("model_digest") != plan.card.digest:
                 record_model(database, _info(plan), plan.card.lexicon.names)
             if plan.starts_recaption:
@@ -36,9 +39,9 @@ class Writer:
             store.add_failures(database, plan.failures)
 
     def register_files(self) -> None:
-        store.prepare(self.database, self._plan.own_fields)
-        for file in self._plan.files:
-            self._register(file)
+        """For adding a tile or two, in place of `begin`."""
+        with self.database.transaction():
+            self._register_all()
 
     def commit(self, entries: Sequence[Entry], failure: Failure | None) -> None:
         with self.database.transaction():
@@ -57,12 +60,19 @@ class Writer:
                     file.record, finished=stamp, tiles=ledger.count_tiles(self.database, file.id)
                 )
                 ledger.write_file(self.database, file.id, record.to_json())
+        if not any(ledger.has_imagery(self.database, file.id) for file in work.files):
+            log.warning("%s holds no imagery, only nodata.", work.scene.name)
 
     def end(self) -> None:
         if self._plan.recaption:
             with self.database.transaction():
                 self.database.remember("recaption", None)
         self.database.set_journal("DELETE")  # a finished layer may be copied anywhere
+
+    def _register_all(self) -> None:
+        store.prepare(self.database, self._plan.own_fields)
+        for file in self._plan.files:
+            self._register(file)
 
     def _register(self, file: File) -> None:
         earlier = file.earlier

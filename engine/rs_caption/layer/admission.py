@@ -33,7 +33,7 @@ def admit(
         if overwrite:
             _refuse_to_lose_corrections(database)
             return Start.AFRESH
-        if not database.has_table("rs_caption_meta"):
+        if not database.has_table("gpkgext_rscaption_meta"):
             effect = f'replace its layer "{LAYER}"' if database.has_table(LAYER) else "add a layer to it"
             raise OutputError(
                 f"{path} exists and was not made by rs-caption. Name another file, "

@@ -8,7 +8,7 @@ import numpy as np
 
 from rs_caption.errors import OutputError
 from rs_caption.layer.database import Database, connect, is_on_local_disk, is_sqlite, quote
-from rs_caption.layer.files import replacing
+from rs_caption.layer.files import for_pyogrio, replacing
 from rs_caption.layer.schema import BOOKKEEPING, FAILURES, FIELDS, LAYER, LayerInfo
 from rs_caption.layer.style import build_qml
 
@@ -70,11 +70,13 @@ def drop_table(database: Database, name: str) -> None:
 
 
 def _add_bookkeeping(database: Database, info: LayerInfo, geometry_type: str, tags: Sequence[str]) -> None:
-    exports = database.recall("exports") if database.has_table("rs_caption_meta") else None
+    exports = database.recall("exports") if database.has_table("gpkgext_rscaption_meta") else None
     for name, columns in BOOKKEEPING.items():
         database.execute(f"DROP TABLE IF EXISTS {name}")
         database.execute(f"CREATE TABLE {name} {columns}")
-    database.execute("CREATE INDEX rs_caption_tiles_by_file ON rs_caption_tiles (file_id, tile_id)")
+    database.execute(
+        "CREATE INDEX gpkgext_rscaption_tiles_by_file ON gpkgext_rscaption_tiles (file_id, tile_id)"
+    )
     database.remember("geometry_type", geometry_type)
     database.remember("exports", exports)
     add_plain_table(database, "layer_styles", _STYLE_COLUMNS)
@@ -97,18 +99,19 @@ def _add_features_table(path: Path, crs: str, geometry_type: str) -> None:
     from pyogrio.errors import DataLayerError, DataSourceError
 
     try:
-        pyogrio.raw.write(
-            path,
-            np.empty(0, object),
-            [np.empty(0, _DTYPES[kind]) for kind in FIELDS.values()],
-            list(FIELDS),
-            layer=LAYER,
-            driver="GPKG",
-            geometry_type=geometry_type,
-            crs=crs,
-            append=path.exists(),  # without it, pyogrio deletes a file that it cannot open
-            dataset_options={"VERSION": "1.2"},  # the GDAL of QGIS 3.22 warns of later ones
-        )
+        with for_pyogrio(path) as safe:
+            pyogrio.raw.write(
+                safe,
+                np.empty(0, object),
+                [np.empty(0, _DTYPES[kind]) for kind in FIELDS.values()],
+                list(FIELDS),
+                layer=LAYER,
+                driver="GPKG",
+                geometry_type=geometry_type,
+                crs=crs,
+                append=path.exists(),  # without it, pyogrio deletes a file that it cannot open
+                dataset_options={"VERSION": "1.2"},  # the GDAL of QGIS 3.22 warns of later ones
+            )
     except (DataSourceError, DataLayerError) as error:
         reason = str(error).rpartition(": ")[2]
         raise OutputError(f"Cannot make a layer in {path.parent}: {reason}. Check its free space.") from error

@@ -37,10 +37,10 @@ class Database(sqlite3.Connection):
         return [name for (name,) in self.execute("SELECT name FROM pragma_table_info(?)", (table,))]
 
     def recall(self, key: str) -> Any:
-        return json.loads(self.value("SELECT value FROM rs_caption_meta WHERE key = ?", key) or "null")
+        return json.loads(self.value("SELECT value FROM gpkgext_rscaption_meta WHERE key = ?", key) or "null")
 
     def remember(self, key: str, value: Any) -> None:
-        self.execute("REPLACE INTO rs_caption_meta VALUES (?, ?)", (key, json.dumps(value)))
+        self.execute("REPLACE INTO gpkgext_rscaption_meta VALUES (?, ?)", (key, json.dumps(value)))
 
     def execute(self, sql: str, parameters: Any = (), /) -> sqlite3.Cursor:
         """Waits for other programs' locks here and not inside SQLite, where Ctrl-C would go unheard."""
@@ -85,6 +85,8 @@ def connect(path: Path) -> Iterator[Database]:
             add_index_functions(database)
             yield database
     except sqlite3.Error as error:
+        if "user-defined function" in str(error):  # SQLite's word for Ctrl-C inside an index function
+            raise KeyboardInterrupt from None
         raise OutputError(_explain(path, error)) from error
 
 

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from filelock import FileLock, Timeout
 
@@ -26,6 +27,21 @@ def replacing(path: Path) -> Iterator[Path]:
     finally:
         with suppress(OSError):
             draft.unlink()
+
+
+@contextmanager
+def for_pyogrio(path: Path) -> Iterator[Path]:
+    """pyogrio reads a path as a URL, and so cuts it at `!` or `;`. It gets a link to such a file."""
+    from pyogrio.util import vsi_path
+
+    path = path.absolute()
+    if vsi_path(path) == str(path):
+        yield path
+        return
+    with TemporaryDirectory() as folder:
+        link = Path(folder, f"link{path.suffix}")
+        link.symlink_to(path)
+        yield link
 
 
 def check_writable(path: Path) -> None:

@@ -9,7 +9,6 @@ from shapely import Geometry
 FORMAT_VERSION = 1
 LAYER = "captions"
 FAILURES = "caption_failures"
-VECTOR_BYTES = 384
 
 FIELDS = {
     "tile_id": "TEXT",
@@ -31,11 +30,11 @@ ALTERNATIVE_SEPARATOR = " | "
 IS_CORRECTED = "coalesce(trim(correction), '') != ''"
 """SQL. QGIS's forms save a cleared field as empty text, not as null."""
 
-# These tables are not in gpkg_contents, so GDAL and QGIS do not offer them as layers.
+# QGIS offers every table as a layer, registered or not, unless its name starts with "gpkg".
 BOOKKEEPING = {
-    "rs_caption_meta": "(key TEXT PRIMARY KEY, value TEXT NOT NULL)",
-    "rs_caption_files": "(id INTEGER PRIMARY KEY, record TEXT NOT NULL)",
-    "rs_caption_tiles": """(tile_id TEXT NOT NULL UNIQUE, file_id INTEGER NOT NULL, stamp TEXT,
+    "gpkgext_rscaption_meta": "(key TEXT PRIMARY KEY, value TEXT NOT NULL)",
+    "gpkgext_rscaption_files": "(id INTEGER PRIMARY KEY, record TEXT NOT NULL)",
+    "gpkgext_rscaption_tiles": """(tile_id TEXT NOT NULL UNIQUE, file_id INTEGER NOT NULL, stamp TEXT,
                             cover REAL, own_digest TEXT, vector BLOB)""",
 }
 

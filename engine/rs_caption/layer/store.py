@@ -44,7 +44,7 @@ def write_entries(database: Database, entries: Sequence[Entry]) -> None:
             delete = f"DELETE FROM captions WHERE tile_id = ? AND NOT {IS_CORRECTED}"  # nosec B608
             database.execute(delete, (entry.tile_id,))
         database.execute(
-            "REPLACE INTO rs_caption_tiles VALUES (?, ?, ?, ?, ?, ?)",
+            "REPLACE INTO gpkgext_rscaption_tiles VALUES (?, ?, ?, ?, ?, ?)",
             (entry.tile_id, *astuple(entry.origin), entry.row.vector if entry.row else None),
         )
     if geometries := [entry.row.geometry for entry in entries if entry.row]:
@@ -82,7 +82,7 @@ def set_correction(path: Path, tile_id: str, text: str | None) -> None:
 
 def _write_row(database: Database, tile_id: str, origin: Origin, row: Row, blob: bytes) -> None:
     values = {"geom": blob, **row.fields}
-    query = "SELECT own_digest FROM rs_caption_tiles WHERE tile_id = ?"
+    query = "SELECT own_digest FROM gpkgext_rscaption_tiles WHERE tile_id = ?"
     if row.own_fields and database.value(query, tile_id) != origin.own_digest:
         values |= row.own_fields
     # No upsert: its conflict rule would override the one inside the spatial index's triggers.

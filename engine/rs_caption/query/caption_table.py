@@ -20,10 +20,11 @@ _NO_VECTOR = bytes(VECTOR_BYTES)
 def has_vectors(path: Path, layer: str, name: str) -> bool:
     if path.suffix.lower() != ".gpkg" or layer != LAYER:
         return False
-    tables = "SELECT count(*) FROM sqlite_master WHERE name IN ('rs_caption_meta', 'rs_caption_tiles')"
+    tables = """SELECT count(*) FROM sqlite_master
+                WHERE name IN ('gpkgext_rscaption_meta', 'gpkgext_rscaption_tiles')"""
     if _value(path, name, tables) < 2:
         return False
-    version = "SELECT CAST(value AS INTEGER) FROM rs_caption_meta WHERE key = 'format_version'"
+    version = "SELECT CAST(value AS INTEGER) FROM gpkgext_rscaption_meta WHERE key = 'format_version'"
     if (_value(path, name, version) or 0) > FORMAT_VERSION:
         raise InputError(f"{name} was written by a later rs-caption. Upgrade to search it.")
     return True
@@ -37,7 +38,7 @@ class CaptionTable(GdalTable):
         while first is not None:
             last = first | (MAX_ROWS - 1)
             sql = f"""SELECT captions.rowid + 0 AS row_id, {texts}, tiles.vector
-                      FROM captions LEFT JOIN rs_caption_tiles AS tiles USING (tile_id)
+                      FROM captions LEFT JOIN gpkgext_rscaption_tiles AS tiles USING (tile_id)
                       WHERE captions.rowid BETWEEN {first} AND {last} ORDER BY captions.rowid"""  # nosec B608
             with reading(self.name):
                 columns = self._read(sql=sql)[1]
