@@ -9,6 +9,8 @@ from qgis.PyQt.QtCore import Qt
 from qgis.PyQt.QtGui import QIcon
 from qgis.PyQt.QtWidgets import QAction
 
+# QGIS unloads only the modules that it saw imported by name.
+from . import algorithms, captioning, gui, imagery, search  # noqa: F401
 from .algorithms.provider import Provider
 from .gui.dock import Dock
 from .runtime.child import kill_all

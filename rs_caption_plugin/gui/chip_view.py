@@ -5,7 +5,7 @@ from __future__ import annotations
 import html
 from collections.abc import Sequence
 
-from qgis.PyQt.QtCore import QRect, QSize, Qt, pyqtSignal
+from qgis.PyQt.QtCore import QEvent, QRect, QSize, Qt, pyqtSignal
 from qgis.PyQt.QtGui import QColor, QImage, QPainter, QPaintEvent
 from qgis.PyQt.QtWidgets import QLabel, QSizePolicy, QWidget
 
@@ -61,6 +61,7 @@ class Sentence(QLabel):
 
     def __init__(self) -> None:
         super().__init__()
+        self.words: list[str] = []
         self.setWordWrap(True)
         self.setTextFormat(Qt.TextFormat.RichText)
         self.setTextInteractionFlags(Qt.TextInteractionFlag.TextBrowserInteraction)
@@ -71,9 +72,24 @@ class Sentence(QLabel):
         self.linkActivated.connect(self._point)
 
     def show_sentence(self, text: str) -> None:
-        style = f"color: {self.palette().windowText().color().name()}; text-decoration: none"
-        words = enumerate(map(html.escape, text.split()))
-        self.setText(" ".join(f'<a href="{index}" style="{style}">{word}</a>' for index, word in words))
+        self.words = text.split()
+        self._mark(-1)
+
+    def leaveEvent(self, event: QEvent) -> None:
+        self._point("")
+
+    def _mark(self, chosen: int) -> None:
+        colours = self.palette()
+        plain = f"text-decoration: none; color: {colours.windowText().color().name()}"
+        marked = f"text-decoration: none; color: {colours.highlightedText().color().name()}; "
+        marked += f"background: {colours.highlight().color().name()}"
+        links = [
+            f'<a href="{index}" style="{marked if index == chosen else plain}">{html.escape(word)}</a>'
+            for index, word in enumerate(self.words)
+        ]
+        self.setText(" ".join(links))
 
     def _point(self, link: str) -> None:
-        self.pointed.emit(int(link) if link else -1)
+        word = int(link) if link else -1
+        self._mark(word)
+        self.pointed.emit(word)

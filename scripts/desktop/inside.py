@@ -26,6 +26,7 @@ def run() -> None:
     sys.argv, status = order["argv"], 0
     try:
         pyplugin_installer.instance().installFromZipFile(order["zip"])
+        sys.path.insert(0, str(Path(sys.argv[0]).parent))
         runpy.run_path(sys.argv[0], run_name="__main__")
     except SystemExit as ending:
         status = int(bool(ending.code))

@@ -8,7 +8,9 @@ from map_server import MapServer
 from osgeo import gdal
 from qgis.core import QgsApplication, QgsNetworkAccessManager, QgsProject, QgsSettings
 from qgis.gui import QgsGui
+from qgis.PyQt.QtCore import QTimer
 from qgis.PyQt.QtTest import QTest
+from qgis.PyQt.QtWidgets import QApplication, QLabel
 from qgis.utils import iface
 from scenes import box, write_scene
 
@@ -32,6 +34,22 @@ def fresh_project(tmp_path, monkeypatch):
     iface.messageBar().clearWidgets()
     if errors:
         raise errors[0]
+
+
+@pytest.fixture(autouse=True)
+def dialogs():
+    """The text of each dialog that opened. Each is refused, as nobody is there to answer it."""
+    texts = []
+
+    def refuse():
+        if dialog := QApplication.activeModalWidget():
+            texts.append(" ".join(label.text() for label in dialog.findChildren(QLabel)))
+            dialog.close()
+
+    timer = QTimer(interval=100, timeout=refuse)
+    timer.start()
+    yield texts
+    timer.stop()
 
 
 @pytest.fixture

@@ -84,7 +84,9 @@ def test_the_setting_names_an_existing_engine_and_a_wrong_one_is_explained(
     try:
         setting.setFilePath(str(tmp_path / "rs-caption"))
         assert caption(dock).endswith("rs-caption cannot be started: No such file or directory.")
+        dock.open(dock.settings)
         setting.lineEdit().setText(f' "{engine}" ')
+        dock.open(dock.caption)
         assert preview(dock).startswith("6 tiles")
     finally:
         monkeypatch.undo()

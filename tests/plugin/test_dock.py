@@ -24,9 +24,8 @@ from analyst import (
 )
 from osgeo import gdal
 from qgis.core import QgsCoordinateReferenceSystem, QgsProject
-from qgis.PyQt.QtCore import QStandardPaths, QTimer
+from qgis.PyQt.QtCore import QStandardPaths
 from qgis.PyQt.QtTest import QTest
-from qgis.PyQt.QtWidgets import QApplication, QMessageBox
 from qgis.utils import iface
 from scenes import add_parcels, box, place, write_scene
 
@@ -141,7 +140,7 @@ def test_refusals_name_the_docks_own_controls_and_touch_nothing(dock, scene, tmp
     assert (tmp_path / "notes.gpkg").read_text() == "mine"
 
 
-def test_a_long_run_asks_first(dock, tmp_path):
+def test_a_long_run_asks_first(dock, dialogs, tmp_path):
     small = str(write_scene(tmp_path / "small.tif"))
     gdal.Translate(
         str(tmp_path / "county.vrt"),
@@ -153,19 +152,9 @@ def test_a_long_run_asks_first(dock, tmp_path):
     iface.mapCanvas().setRenderFlag(False)
     add_raster(tmp_path / "county.vrt")
     dock.caption.form.area.kind.setCurrentIndex(area_picker.WHOLE)
-    asked = []
-
-    def decline():
-        if isinstance(question := QApplication.activeModalWidget(), QMessageBox):
-            asked.append(question.text())
-            question.button(QMessageBox.StandardButton.No).click()
-
-    timer = QTimer(interval=20, timeout=decline)
-    timer.start()
     click(dock.caption.button)
     wait_until(lambda: not dock.caption.is_busy)
-    timer.stop()
-    assert "Captioning 198,916 tiles takes about" in asked[0]
+    assert "Captioning 198,916 tiles takes about" in dialogs[0]
     assert not list(tmp_path.glob("*.gpkg"))
 
 

@@ -133,14 +133,15 @@ def test_a_click_finds_the_command_lines_tile_whatever_its_settings(dock, scene,
     assert len(rows(path)) == 2
 
 
-def test_a_click_finds_the_users_own_polygon(dock, scene, tmp_path):
+def test_a_click_finds_the_users_own_polygon(dock, dialogs, scene, tmp_path):
     values = {
         "INPUT": scene,
         "POLYGONS": add_parcels(lot=box(0.7, 0.7, 1.6, 1.3)),
         "OUTPUT": str(tmp_path / "lots.gpkg"),
     }
     iface.addVectorLayer(processing.run("rscaption:caption_polygons", values)["OUTPUT"], "", "ogr")
-    wait_until(lambda: len(iface.mapCanvas().layers()) == 3)
+    assert not dialogs  # QGIS offers the captions and nothing else
+    wait_until(lambda: len(iface.mapCanvas().layers()) == 3, 5)
     inspect(dock, *place(1.5, 1.1))
     correct(dock, "A lot.")
     (row,) = rows(tmp_path / "lots.gpkg").values()
