@@ -70,6 +70,8 @@ def _read_item(item: Json, here: str, is_saved: bool) -> Source | Failure:
         if is_saved:  # its relative links start where it was first published
             homes = [link["href"] for link in item.get("links", []) if link["rel"] == "self"]
             here = next(filter(is_remote, homes), here)
+        if item["id"] in (None, ""):
+            raise KeyError("id")
         name = f"{name}#{item['id']}"
         assets, bands = _true_colour(item["assets"])
         text = item.get("properties", {}).get("datetime") or item.get("properties", {}).get("start_datetime")

@@ -113,5 +113,13 @@ def _add_features_table(path: Path, crs: str, geometry_type: str) -> None:
                 dataset_options={"VERSION": "1.2"},  # the GDAL of QGIS 3.22 warns of later ones
             )
     except (DataSourceError, DataLayerError) as error:
-        reason = str(error).rpartition(": ")[2]
-        raise OutputError(f"Cannot make a layer in {path.parent}: {reason}. Check its free space.") from error
+        raise _cannot_make(path, str(error).rpartition(": ")[2]) from error
+    with connect(path) as database:
+        if not database.has_table(
+            f"rtree_{LAYER}_geom"
+        ):  # GDAL writes on closing, and is silent if that fails
+            raise _cannot_make(path, "it was written only in part")
+
+
+def _cannot_make(path: Path, reason: str) -> OutputError:
+    return OutputError(f"Cannot make a layer in {path.parent}: {reason}. Check its free space.")
