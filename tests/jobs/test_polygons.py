@@ -7,7 +7,18 @@ import pytest
 import shapely
 
 import rs_caption
-from jobs.helpers import CRS, job, layer, make_raster, make_vectors, refusal, rows, sql, tile_box
+from jobs.helpers import (
+    CRS,
+    damage_block,
+    job,
+    layer,
+    make_raster,
+    make_vectors,
+    refusal,
+    rows,
+    sql,
+    tile_box,
+)
 
 
 @pytest.mark.parametrize(("name", "crs"), [("a.gpkg", 3857), ("a.geojson", 4326), ("a.shp", 32634)])
@@ -72,6 +83,14 @@ def test_fields_of_any_name_and_type_survive(raster, out):
     rs_caption.caption(raster, out, polygons=geopandas.GeoDataFrame(fields, geometry=[tile_box(0)], crs=CRS))
     stored = sql(out, 'SELECT "a ""b""; DROP", fid_1, dry, seen, sown, crops FROM captions')
     assert stored == [("=1+1", 77, 1, "2020-02-03T04:05:06.000Z", "2020-02-03", '["rye", "oats"]')]
+
+
+def test_a_damaged_raster_does_not_stop_the_features_on_others(tmp_path, out):
+    damage_block(make_raster(tmp_path / "in" / "bad.tif"), column=0)
+    good = make_raster(tmp_path / "in" / "good.tif", at=(1, 0))
+    parcels = make_vectors(tmp_path / "parcels.gpkg", [tile_box(0), tile_box(1)])
+    assert job(tmp_path / "in", "-o", out, "--polygons", parcels, status=1)["failed"] == 1
+    assert list(layer(out).source) == [str(good)]
 
 
 def test_features_that_all_miss_are_refused(raster, out, tmp_path):

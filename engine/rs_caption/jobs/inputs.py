@@ -22,7 +22,8 @@ _LIST_SUFFIXES = (".txt", ".lst", ".list")
 _LARGEST_LIST_BYTES = 100 * 2**20
 _WILDCARD = re.compile(r"[*?[]")
 _SIDECAR = re.compile(
-    r"\.(ovr|msk|aux|xml|rrd|prj|wld|rpb|imd|qml|(tf|tif|jg|jpg|pg|png|j2)w)$|_rpc\.txt$", re.I
+    r"\.(ovr|msk|aux|(aux|tif+|jp[g2])\.xml|rrd|prj|wld|rpb|imd|qml|(tf|tif|jg|jpg|pg|png|j2)w)$|_rpc\.txt$",
+    re.I,
 )
 _SYSTEM_NAME = re.compile(r"\.|@eaDir$|#(recycle|snapshot)$|\$RECYCLE\.BIN$|System Volume Information$", re.I)
 

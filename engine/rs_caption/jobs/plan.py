@@ -1,11 +1,12 @@
 """What a job will do, worked out before anything is written."""
 
 import os
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 
 from rs_caption.errors import InputError
+from rs_caption.jobs.feature_work import share_features
 from rs_caption.jobs.inputs import find_sources
 from rs_caption.jobs.polygons import Polygons, load_area
 from rs_caption.jobs.register import File, Register
@@ -13,7 +14,7 @@ from rs_caption.jobs.request import Request
 from rs_caption.jobs.shape import fits_layer, layer_shape
 from rs_caption.jobs.source import digest_of, failure_of
 from rs_caption.jobs.survey import Imagery, Survey
-from rs_caption.jobs.work import FeatureWork, GridWork, Work, stamp_of
+from rs_caption.jobs.work import GridWork, Work, stamp_of
 from rs_caption.jobs.worker import ModelChoice
 from rs_caption.layer import ledger
 from rs_caption.layer.admission import Start, admit
@@ -21,7 +22,7 @@ from rs_caption.layer.database import Database, connect
 from rs_caption.layer.reading import info_of
 from rs_caption.layer.schema import RESERVED_NAMES, STAC_FIELD, Origin
 from rs_caption.model.card import built_in_names, read_card
-from rs_caption.raster import Scene, assign_features
+from rs_caption.raster import Grid
 
 OnScan = Callable[[int, int], None]
 """Told how many of how many files have been looked at."""
@@ -45,8 +46,7 @@ class Plan:
         # Workers elsewhere have their own copy of a built-in model, and may start in another folder.
         name = str(request.model if request.model in built_in_names() else self.card.folder)
         self.model = ModelChoice(name, self.card.digest, request.device)
-        flags = {"recaption": request.recaption, "overwrite": request.overwrite}
-        self.is_afresh = admit(request.store, request.settings, self.card.digest, **flags) is Start.AFRESH
+        self.is_afresh = self.admit() is Start.AFRESH
         self.found = find_sources(request.inputs, ignored=[request.store])
         self.failures = list(self.found.failures)
         self.own_fields = {STAC_FIELD: "TEXT"} if any(source.item_id for source in self.found.sources) else {}
@@ -67,6 +67,11 @@ class Plan:
     def covers_whole_files(self) -> bool:
         return self.area is None and self.polygons is None and not self._is_for_one_tile
 
+    def admit(self) -> Start:
+        request = self.request
+        flags = {"recaption": request.recaption, "overwrite": request.overwrite}
+        return admit(request.store, request.settings, self.card.digest, **flags)
+
     def look_up(self, database: Database | None, tile_ids: Collection[str]) -> Mapping[str, Origin]:
         """As the layer will be once the job has begun."""
         return {} if database is None or self.starts_recaption else ledger.read_origins(database, tile_ids)
@@ -77,8 +82,7 @@ class Plan:
         self.recaption = digest_of(places, self.card.digest, request.reading) if request.recaption else None
         self.starts_recaption = bool(database and self.recaption not in (None, database.recall("recaption")))
         crs = info_of(database).crs if database else None
-        opened = self._open(database, crs, on_scan)
-        for work in self._feature_works(opened, self.polygons) if self.polygons else self._grid_works(opened):
+        for work in self._works(self._open(database, crs, on_scan)):
             self.works.append(work)
             if not self._is_for_one_tile:
                 self._count(work, database)
@@ -89,20 +93,20 @@ class Plan:
 
     def _open(
         self, database: Database | None, crs: str | None, on_scan: OnScan | None
-    ) -> Iterator[tuple[Scene, Sequence[File]]]:
+    ) -> Iterator[tuple[Grid, Sequence[File]]]:
         register = Register(ledger.read_files(database) if database else {}, self.found.sources)
         survey = Survey(self.request, register, self._is_finished)
         for imagery in survey.run(self.found.sources):
-            if self._accept(imagery, crs) and imagery.scene:
-                yield imagery.scene, imagery.files
+            if self._accept(imagery, crs) and imagery.grid:
+                yield imagery.grid, imagery.files
             if on_scan:
                 on_scan(len(self.files) + len(survey.failures), len(self.found.sources))
         self.failures += survey.failures
 
     def _accept(self, imagery: Imagery, crs: str | None) -> bool:
-        if imagery.scene is None:
+        if imagery.grid is None:
             self._add_count(imagery.files, sum(file.record.tiles for file in imagery.files), 0)
-        elif crs and not fits_layer(imagery.scene, crs):
+        elif crs and not fits_layer(imagery.grid.scene, crs):
             reason = f"It lies outside the coordinate system of {self.request.store}. Name another output."
             self.failures += [failure_of(file.source.name, reason) for file in imagery.files]
             return False
@@ -119,21 +123,12 @@ class Plan:
             for file in files
         )
 
-    def _grid_works(self, opened: Iterator[tuple[Scene, Sequence[File]]]) -> Iterator[Work]:
-        for scene, files in opened:
-            yield GridWork(scene, files, self.request.tiling, self.card.digest, self.area)
-
-    def _feature_works(
-        self, opened: Iterator[tuple[Scene, Sequence[File]]], polygons: Polygons
-    ) -> Iterator[Work]:
-        scenes = list(opened)
-        covers = [polygons.features.cover(scene) for scene, _ in scenes]
-        chosen = assign_features(enumerate(covers))
-        within = polygons.features.within(self.area) if self.area else range(len(polygons.ids))
-        job_files = {file.id for file in self.files}
-        for number, (scene, files) in enumerate(scenes):
-            best = {index: covers[number][index] for index in chosen.get(number, ()) if index in within}
-            yield FeatureWork(scene, files, self.request.tiling, self.card.digest, polygons, best, job_files)
+    def _works(self, opened: Iterator[tuple[Grid, Sequence[File]]]) -> Iterable[Work]:
+        if self.polygons is None:
+            return (GridWork(grid, files, self.card.digest, self.area) for grid, files in opened)
+        works, failures = share_features(list(opened), self.polygons, self.area, self.card.digest)
+        self.failures += failures
+        return works
 
     def _count(self, work: Work, database: Database | None) -> None:
         limit = self.request.max_tiles
@@ -158,14 +153,12 @@ class Plan:
     def _refuse_an_empty_job(self) -> None:
         if self.total:
             return
-        if self.files and not self.covers_whole_files:
+        if not self.failures and self.works:
             what = "No feature touches" if self.polygons else "The area misses"
             where = self.files[0].source.name if len(self.files) == 1 else "the rasters"
             raise InputError(f"{what} {where}. Check its place and its coordinate system.")
-        if not self.files and not self.failures:
-            raise InputError(
-                "The inputs hold no raster, only side files or the output. Name the raster itself."
-            )
-        if not self.files and (len(self.failures) == 1 or self.request.overwrite):
+        if not self.failures:
+            raise InputError("The inputs hold only side files or the output. Name the raster itself.")
+        if len(self.failures) == 1 or self.request.overwrite:  # else the output gets the list of them
             others = f" ({len(self.failures) - 1:,} more failed.)" if self.failures[1:] else ""
             raise InputError(self.failures[0].reason + others)

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 from typing import Any, TypeVar
 
 from rs_caption.errors import OutputError
@@ -25,7 +26,7 @@ class Imagery:
     """One raster, or the sheets of a mosaic."""
 
     files: Sequence[File]
-    scene: Scene | None = None
+    grid: Grid | None = None
     """None where it was finished, and so not opened."""
 
 
@@ -42,8 +43,8 @@ class Survey:
         files = (self._register.identify(source, fingerprint) for source, fingerprint in prints)
         groups = filter(None, [list(files)]) if self._request.mosaic else ([file] for file in files)
         marked = ((group, self._needs_no_opening(group)) for group in groups)
-        for (group, _), scene in self._try_each(self._open, marked, lambda pair: pair[0][0].source.name):
-            yield self._settle(group, scene) if scene else Imagery(group)
+        for (group, _), grid in self._try_each(self._lay_grid, marked, lambda pair: pair[0][0].source.name):
+            yield self._settle(group, grid) if grid else Imagery(group)
 
     def _needs_no_opening(self, files: Sequence[File]) -> bool:
         same_hints = all(self._hints_for(file) == file.record.hints for file in files)
@@ -52,12 +53,13 @@ class Survey:
     def _hints_for(self, file: File) -> dict[str, Any]:
         """A hint that once made a file readable holds for it in later runs."""
         hints = {"bands": file.source.bands, **file.record.hints, **self._hints}
-        return {name: _as_stored(value) for name, value in hints.items() if value is not None}
+        return {name: _as_stored(name, value) for name, value in hints.items() if value is not None}
 
-    def _open(self, marked: tuple[Sequence[File], bool]) -> Scene | None:
+    def _lay_grid(self, marked: tuple[Sequence[File], bool]) -> Grid | None:
         files, is_finished = marked
-        if is_finished or files[0].source.scene:
-            return None if is_finished else files[0].source.scene
+        return None if is_finished else Grid(files[0].source.scene or self._open(files), self._request.tiling)
+
+    def _open(self, files: Sequence[File]) -> Scene:
         hints = {name: value for file in files for name, value in self._hints_for(file).items()}
         reading = Reading.parse(**{**hints, **self._hints})
         sheets = [as_raster(file.source.locations) for file in files]
@@ -66,21 +68,20 @@ class Survey:
         anchors = (file.record.anchor for file in files if not file.has_changed)
         return open_mosaic(sheets, reading, anchor=next(filter(None, anchors), None))
 
-    def _settle(self, files: Sequence[File], scene: Scene) -> Imagery:
+    def _settle(self, files: Sequence[File], grid: Grid) -> Imagery:
+        scene = grid.scene
         skipped = dict(scene.skipped)
         self.failures += [failure_of(name, message) for name, message in skipped.items()]
         files = [file for file in files if file.source.name not in skipped]
         is_mosaic = self._request.mosaic and not files[0].source.scene
         label = "" if is_mosaic else files[0].source.label
-        prefix = self._register.claim_prefix(
-            digest_of(label, Grid(scene, self._request.tiling).signature), files
-        )
+        prefix = self._register.claim_prefix(digest_of(label, grid.signature), files)
         for file in files:
             anchor = scene.anchor if is_mosaic else None
             file.record = replace(file.record, hints=self._hints_for(file), prefix=prefix, anchor=anchor)
             if not self._request.recaption:
                 _refuse_another_reading(file, self._request)
-        return Imagery(files, scene)
+        return Imagery(files, grid)
 
     def _try_each(
         self, work: Callable[[Given], Made], items: Iterable[Given], name_of: Callable[[Given], str]
@@ -119,7 +120,7 @@ def _refuse_another_reading(file: File, request: Request) -> None:
             )
 
 
-def _as_stored(hint: object) -> object:
-    if isinstance(hint, tuple):
-        return list(hint)
-    return public_name(hint) if isinstance(hint, str) and is_remote(hint) else hint
+def _as_stored(name: str, hint: object) -> object:
+    if name == "elevation" and isinstance(hint, str):
+        return public_name(hint) if is_remote(hint) else str(Path(hint).absolute())
+    return list(hint) if isinstance(hint, tuple) else hint

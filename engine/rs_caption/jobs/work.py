@@ -3,17 +3,15 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 from shapely import Geometry
 
-from rs_caption.jobs.polygons import Polygons
 from rs_caption.jobs.register import File
 from rs_caption.jobs.source import digest_of
 from rs_caption.jobs.worker import Outcome, Result, timestamp
 from rs_caption.layer.schema import STAC_FIELD, Entry, Origin, Row
-from rs_caption.raster import Area, Block, Grid, Scene, Tile, Tiling, reproject
+from rs_caption.raster import Area, Block, Grid, Scene, Tile, reproject
 
 Lookup = Callable[[Collection[str]], Mapping[str, Origin]]
 
@@ -24,18 +22,17 @@ def stamp_of(files: Sequence[File], model_digest: str) -> str:
 
 @dataclass
 class Work(ABC):
-    scene: Scene
+    grid: Grid
     files: Sequence[File]
     """In the order of the scene's sheets."""
-    tiling: Tiling
     model_digest: str
 
     def __post_init__(self) -> None:
         self._by_name = {file.source.name: file for file in self.files}
 
-    @cached_property
-    def grid(self) -> Grid:
-        return Grid(self.scene, self.tiling)
+    @property
+    def scene(self) -> Scene:
+        return self.grid.scene
 
     @abstractmethod
     def count(self, limit: int) -> int:
@@ -98,47 +95,6 @@ class GridWork(Work):
 
     def outline(self, tile: Tile, crs: str) -> Geometry:
         return reproject(self.grid.outline(tile), self.scene.crs, crs)
-
-
-@dataclass
-class FeatureWork(Work):
-    polygons: Polygons
-    covers: Mapping[int, float]
-    """The features that this scene covers best of the job's scenes, and how well."""
-    job_files: Collection[int]
-
-    def count(self, limit: int) -> int:
-        return len(self.covers)
-
-    def blocks(self) -> Iterator[Block]:
-        return self.polygons.features.blocks(self.scene, self.tiling, list(self.covers))
-
-    def tile_id(self, tile: Tile) -> str:
-        return self.polygons.ids[_index(tile)]
-
-    def outline(self, tile: Tile, crs: str) -> Geometry:
-        return self.polygons.geometry(_index(tile), crs)
-
-    def _origin(self, tile: Tile) -> Origin:
-        own_digest = digest_of(self.polygons.own_fields(_index(tile)))
-        return replace(super()._origin(tile), cover=self.covers[_index(tile)], own_digest=own_digest)
-
-    def _is_done(self, tile: Tile, stored: Origin | None) -> bool:
-        if stored is None:
-            return False
-        now = self._origin(tile)
-        if stored.file_id not in self.job_files:  # an earlier job's raster may cover it better
-            return (stored.cover or 0) >= (now.cover or 0)
-        return (stored.stamp, stored.own_digest) == (now.stamp, now.own_digest)
-
-    def _row(self, tile: Tile, result: Result, crs: str) -> Row:
-        return Row(
-            self.outline(tile, crs), result.fields, result.vector, self.polygons.own_fields(_index(tile))
-        )
-
-
-def _index(tile: Tile) -> int:
-    return int(tile.feature or 0)
 
 
 def _with_item(result: Result, file: File) -> Result:

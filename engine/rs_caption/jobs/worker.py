@@ -1,11 +1,10 @@
 """Reads and captions one block of tiles, in whichever thread, process or machine it is sent to."""
 
-from collections.abc import Sequence
 from concurrent.futures import CancelledError
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from queue import LifoQueue
-from threading import Event, Lock
+from threading import Event
 from typing import Any
 
 from shapely import Geometry
@@ -50,7 +49,7 @@ class Outcome:
 
 
 class Worker:
-    """Several threads call `run` at once: some read while one uses the model."""
+    """Several threads call `run` at once: some read while others wait their turn at the model."""
 
     def __init__(self, model: ModelChoice, readers: int, threads: int | None = None) -> None:
         self._captioner = load_captioner(model.name, model.device, threads)
@@ -59,7 +58,6 @@ class Worker:
                 f"A worker has another version of the model {model.name}. Install the same on all."
             )
         self.device: str = self._captioner.device
-        self._model_lock = Lock()
         self._closed = Event()
         self._readers: LifoQueue[ChipReader] = LifoQueue()
         for _ in range(readers):
@@ -72,7 +70,9 @@ class Worker:
             chips, outcome = _read(reader, task)
         finally:
             self._readers.put(reader)
-        for chip, caption in zip(chips, self._caption(chips), strict=True):
+        self._stop_if_closed()
+        pixels, resolutions = [chip.pixels for chip in chips], [chip.resolution_m for chip in chips]
+        for chip, caption in zip(chips, self._captioner.caption(pixels, resolutions), strict=True):
             outcome.results[chip.tile.key] = describe(task.scene, chip, caption, task.layer_crs)
         return outcome
 
@@ -80,16 +80,6 @@ class Worker:
         self._closed.set()
         for reader in list(self._readers.queue):
             reader.close()
-
-    def _caption(self, chips: Sequence[Chip]) -> list[Caption]:
-        captions: list[Caption] = []
-        with self._model_lock:
-            for start in range(0, len(chips), self._captioner.batch_size):
-                self._stop_if_closed()
-                batch = chips[start : start + self._captioner.batch_size]
-                pixels, resolutions = [chip.pixels for chip in batch], [chip.resolution_m for chip in batch]
-                captions += self._captioner.caption(pixels, resolutions)
-        return captions
 
     def _stop_if_closed(self) -> None:
         if self._closed.is_set():

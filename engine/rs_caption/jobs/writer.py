@@ -12,6 +12,7 @@ from rs_caption.jobs.register import File
 from rs_caption.jobs.source import is_remote
 from rs_caption.jobs.work import Work, stamp_of
 from rs_caption.layer import ledger, store
+from rs_caption.layer.admission import Start
 from rs_caption.layer.creation import create_layer, record_model
 from rs_caption.layer.database import Database, connect, is_on_local_disk
 from rs_caption.layer.schema import Entry, Failure, LayerInfo
@@ -90,7 +91,7 @@ class Writer:
 @contextmanager
 def open_writer(plan: Plan) -> Iterator[Writer]:
     path = plan.request.store
-    if plan.is_afresh:
+    if plan.is_afresh and plan.admit() is Start.AFRESH:  # asked again, as planning may have taken minutes
         create_layer(path, _info(plan), plan.geometry_type, plan.card.lexicon.names)
     with connect(path) as database:
         if not is_on_local_disk(path):

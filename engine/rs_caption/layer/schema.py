@@ -9,6 +9,7 @@ from shapely import Geometry
 FORMAT_VERSION = 1
 LAYER = "captions"
 FAILURES = "caption_failures"
+VECTOR_BYTES = 384
 
 FIELDS = {
     "tile_id": "TEXT",

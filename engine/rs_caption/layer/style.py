@@ -1,7 +1,6 @@
 """The QGIS style that a layer carries: see-through tiles coloured by first tag, captions as map tips."""
 
 import colorsys
-import re
 import zlib
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, tostring  # nosec B405
@@ -11,24 +10,26 @@ _ESCAPED = f"replace(replace(replace({_SENTENCE}, '&', '&amp;'), '<', '&lt;'), '
 _FIRST_TAG = """coalesce(regexp_substr("tags", '^[^;]+'), '')"""
 _FILL_ALPHA = 70
 
-# Ranges of hue, in degrees, that readers of maps expect. Other tags are built things: purple to orange.
-_HUES = {
-    r"water|river|sea$|ocean|lake|pond|pool|harbou?r|^port|boat|ship|wave|wetland|canal|coast": (190, 235),
-    r"cloud|snow|ice|haze|blank": (170, 190),
-    r"tree|forest|grass|meadow|lawn|^park$|golf|plant|vegetation|shrub|bush|scrub|wood": (90, 150),
-    r"farm|crop|^field|orchard|bare|desert|sand|beach|mountain|rock|hill": (35, 70),
-    r"": (265, 385),
+# fmt: off
+_COLOURS = {
+    "buildings": "#e0533d", "houses": "#f79a7b", "industrial": "#8e44ad", "church": "#8c2f39",
+    "road": "#f2c40f", "intersection": "#f39c12", "overpass": "#d17a00", "bridge": "#ff7f11",
+    "railway": "#4d3b5c", "parking lot": "#e377c2", "cars": "#c2185b", "square": "#f4b6d2",
+    "airport": "#9c8fe0", "planes": "#6a3de8", "storage tanks": "#d500f9", "stadium": "#b71c1c",
+    "sports field": "#1abc9c", "baseball field": "#0e8f7a", "ball court": "#5fd9c3",
+    "trees": "#3f9b45", "forest": "#14602b", "grass": "#9ccc55", "shrubs": "#7d8f3c",
+    "bare land": "#b08455", "desert": "#e3bd7d", "mountains": "#75564a", "beach": "#fbe7a1",
+    "golf course": "#7ee081", "farmland": "#d4d46a", "swimming pool": "#00e0ff", "": "#999999",
+    "water": "#2f7de1", "river": "#4fb0f0", "lake": "#2656b8", "sea": "#123a82",
+    "port": "#4a6b8a", "boats": "#7986cb", "snow": "#cdeff7", "cloud": "#d9d9e3", "blank": "#666666",
 }
+# fmt: on
 
 
-def colour_of(tag: str) -> tuple[int, int, int]:
-    if not tag:
-        return 150, 150, 150
-    low, high = next(hues for words, hues in _HUES.items() if re.search(words, tag))
-    spread = zlib.crc32(tag.encode())
-    hue = low + spread % 101 / 100 * (high - low)
-    red, green, blue = colorsys.hls_to_rgb(hue / 360 % 1, 0.38 + spread // 101 % 5 * 0.05, 0.8)
-    return round(red * 255), round(green * 255), round(blue * 255)
+def colour_of(tag: str) -> str:
+    """As #rrggbb. A tag of a user's own model gets a hue of its own."""
+    parts = colorsys.hls_to_rgb(zlib.crc32(tag.encode()) % 360 / 360, 0.5, 0.65)
+    return _COLOURS.get(tag) or "#" + bytes(round(part * 255) for part in parts).hex()
 
 
 def build_qml(tags: Sequence[str], geometry_type: str) -> str:
@@ -43,8 +44,8 @@ def build_qml(tags: Sequence[str], geometry_type: str) -> str:
     return tostring(root, encoding="unicode")
 
 
-def _symbol(name: str, colour: tuple[int, int, int], geometry_type: str) -> Element:
-    rgb = ",".join(map(str, colour))
+def _symbol(name: str, colour: str, geometry_type: str) -> Element:
+    rgb = ",".join(map(str, bytes.fromhex(colour[1:])))
     if "Point" in geometry_type:
         kind, drawer, options = "marker", "SimpleMarker", {"color": f"{rgb},220", "size": "3"}
     elif "Line" in geometry_type:

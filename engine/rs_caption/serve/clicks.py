@@ -113,7 +113,7 @@ def _tile_round_row(work: Work, output: Path, tile_id: str) -> Tile | None:
     """For a row that is no tile of this grid, such as one of the user's own polygons."""
     literal = tile_id.replace("'", "''")
     row = reading.read_frame(output, where=f"tile_id = '{literal}'")
-    return tile_around(work.scene, work.tiling, row.union_all(), row.crs.to_wkt())
+    return tile_around(work.scene, work.grid.tiling, row.union_all(), row.crs.to_wkt())
 
 
 def _captioner(model: str) -> Captioner:

@@ -20,7 +20,7 @@ def render_page(layer: Path, facts: Facts) -> str:
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters["number"] = "{:,}".format
-    environment.filters["colour"] = lambda tag: "#" + bytes(colour_of(tag)).hex()
+    environment.filters["colour"] = colour_of
     template = environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8"))
     samples = facts.samples
     return template.render(
