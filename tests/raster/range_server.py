@@ -1,13 +1,10 @@
-"""Serves a folder by range on loopback. It runs as a process of its own, as GDAL may hold Python's lock."""
+"""Serves a folder by range on loopback. A URL's first part says how the server behaves."""
 
 import re
-import sys
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
-from pathlib import Path
-
-FOLDER = Path(sys.argv[1])
-REQUESTS = count()
+from threading import Thread
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -16,8 +13,8 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         mood, _, name = self.path.split("?")[0].lstrip("/").partition("/")
-        file = FOLDER / name
-        if mood == "flaky" and next(REQUESTS) % 3 == 0:
+        file = self.server.folder / name
+        if mood == "flaky" and next(self.server.requests) % 3 == 0:
             return self.answer(503)
         if mood == "forbidden" or not file.is_file():
             return self.answer(403 if mood == "forbidden" else 404)
@@ -25,12 +22,12 @@ class Handler(BaseHTTPRequestHandler):
         if not (wanted := re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))):
             return self.answer(200, data)
         start, end = int(wanted[1]), min(int(wanted[2]), len(data) - 1)
-        if (FOLDER / "outage").exists() and start:
+        if (self.server.folder / "outage").exists() and start:
             return self.answer(500)
         return self.answer(206, data[start : end + 1], f"bytes {start}-{end}/{len(data)}")
 
     def answer(self, status, body=b"", part=None):
-        with (FOLDER / "requests.log").open("a") as log:
+        with (self.server.folder / "requests.log").open("a") as log:
             print(len(body) if self.command == "GET" else 0, file=log)
         self.send_response(status)
         self.send_header("Content-Length", str(len(body)))
@@ -45,6 +42,10 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
 
-server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-print(server.server_port, flush=True)
-server.serve_forever()
+@contextmanager
+def serving(folder):
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.folder, server.requests = folder, count()
+        Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        yield f"127.0.0.1:{server.server_port}"
+        server.shutdown()

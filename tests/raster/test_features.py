@@ -62,6 +62,15 @@ def test_any_format_and_crs_gives_the_same_chip(tmp_path, scene, name, crs):
     assert Grid(scene).count(read_area(path)) == 4
 
 
+@pytest.mark.parametrize("name", ["a.shp", "a;b.gpkg", "a.geojson", "a.shp.zip"])
+def test_punctuation_in_a_path_is_no_syntax(tmp_path, name):
+    (tmp_path / "plain").mkdir()
+    frame(box(0, 0, 9, 9), owner=["me"]).to_file(tmp_path / "plain" / name.replace(";", ""))
+    folder = (tmp_path / "plain").rename(tmp_path / "Maps! #1")
+    (folder / name.replace(";", "")).rename(folder / name)
+    assert read_features(folder / name).frame["owner"].tolist() == ["me"]
+
+
 def test_the_chip_is_the_square_round_the_feature_and_56_m_at_least(scene):
     chips = chips_for(Features(frame(box(100, 100, 150, 20), box(100, 100, 5, 8))), scene)
     assert chips[0].square.hausdorff_distance(box(100, 35, 150, 150)) < 0.01

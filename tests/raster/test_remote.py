@@ -1,13 +1,11 @@
 import logging
-import subprocess
-import sys
 import traceback
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
+from raster.range_server import serving
 from raster.rasters import landscape, read, write
 from rs_caption.errors import InputError
 from rs_caption.raster import Grid, open_scene, public_name, read_area, read_chips, scrub
@@ -23,10 +21,8 @@ def server(tmp_path, monkeypatch):
     monkeypatch.setenv("GDAL_HTTP_RETRY_DELAY", "0.01")
     for name in ("http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY", "no_proxy", "NO_PROXY"):
         monkeypatch.delenv(name, raising=False)
-    command = [sys.executable, Path(__file__).with_name("range_server.py"), tmp_path]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        yield f"127.0.0.1:{process.stdout.readline().strip()}"
-        process.kill()
+    with serving(tmp_path) as address:
+        yield address
 
 
 def assert_is_the_photo(chips):
@@ -84,6 +80,22 @@ def test_an_outage_fails_a_block_and_a_later_try_succeeds(server, tmp_path, capl
     assert "SECRET" not in "".join([str(caught.value), repr(scene), caplog.text, *capfd.readouterr()])
     (tmp_path / "outage").unlink()
     assert len(read_chips(scene, tiles)) == 4
+
+
+def test_a_url_that_failed_or_changed_is_asked_for_again(server, tmp_path):
+    url = f"http://{server}/steady/late.tif?sig=1"
+    with pytest.raises(InputError, match="404"):
+        read(url)
+    write(tmp_path / "late.tif", PHOTO[:, :224], driver="COG")
+    assert len(read(url)) == 2
+    write(tmp_path / "late.tif", PHOTO, driver="COG")
+    assert_is_the_photo(read(url))
+
+
+def test_three_urls_make_one_picture(server, tmp_path):
+    for number, band in enumerate(PHOTO):
+        write(tmp_path / f"{number}.tif", band[None], driver="COG")
+    assert_is_the_photo(read(tuple(f"http://{server}/steady/{number}.tif?a=1&b=2" for number in range(3))))
 
 
 def test_a_url_is_read_while_the_main_thread_reads_a_local_file(server):

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -60,6 +61,7 @@ class Layout:
     margin: float
     """A tile that something enters by less than this share of its side only touches it."""
 
+    @lru_cache(maxsize=8)  # noqa: B019 (the world has a thousand belts, and each click asks for them)
     def belts(self) -> list[Belt]:
         """From north to south. Those in the frame stay the same when a mosaic outgrows it."""
         _, bottom, _, top = self.plane.frame
@@ -85,13 +87,11 @@ class Layout:
         length = abs(to_y - from_y)
         samples = min(2 + math.ceil(length * unit_m(self.plane.crs) / _SCALE_SAMPLE_M), 20_000)
         depths, scales = np.linspace(0, length, samples), self._scales(np.linspace(from_y, to_y, samples))
+        drifts = np.append(0, np.abs(np.diff(np.log(scales))).max(axis=0).cumsum())
         depth, row = 0.0, 0
         while True:
-            here = np.array([np.interp(depth, depths, scale) for scale in scales])
-            drifted = (np.abs(scales / here[:, None] - 1).max(axis=0) > _SCALE_DRIFT) & (depths > depth)
-            end = max(
-                depths[drifted.argmax() - 1] if drifted.any() else length, depth + self.side_m / here[1]
-            )
+            end = float(np.interp(np.interp(depth, depths, drifts) + _SCALE_DRIFT, drifts, depths))
+            end = max(end, depth + self.side_m / float(np.interp(depth, depths, scales[1])))
             x_scale, y_scale = (float(np.interp((depth + end) / 2, depths, scale)) for scale in scales)
             size, step = self._size_and_step(y_scale, axis=1)
             needed = self._count(length - depth, size, step)

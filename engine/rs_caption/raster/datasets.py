@@ -1,11 +1,12 @@
 """Opens rasters with GDAL, under settings that keep memory flat, and turns its failures into messages."""
 
+import html
 import logging
 import os
 import re
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
@@ -29,8 +30,6 @@ _DEFAULTS = {
     "GDAL_HTTP_CONNECTTIMEOUT": 20,
     "GDAL_HTTP_LOW_SPEED_LIMIT": 1,
     "GDAL_HTTP_LOW_SPEED_TIME": 30,
-    # Otherwise GDAL remembers a failure for as long as the process lives.
-    "CPL_VSIL_CURL_NON_CACHED": "/vsicurl/:/vsis3/:/vsigs/:/vsiaz/",
 }
 _NO_NETWORK = "offline://none"  # curl rejects this proxy before it opens a socket
 _WEB_SERVICES = {"DAAS", "EEDAI", "HTTP", "PLMOSAIC", "STACIT", "STACTA", "WCS", "WMS", "WMTS"}
@@ -40,7 +39,7 @@ class UnknownFormatError(InputError):
     """GDAL cannot open the file at all, though a GDAL with more drivers might."""
 
 
-def gdal_settings(path: str) -> rasterio.Env:
+def gdal_settings(path: str, **overrides: object) -> rasterio.Env:
     """The user's own environment variables win over the defaults, and GDAL finds the credentials."""
     remote = is_remote(path)
     # The main thread's settings show through in all others, so local and remote must set the same keys.
@@ -49,16 +48,16 @@ def gdal_settings(path: str) -> rasterio.Env:
     settings[listing] = os.environ.get(listing, "EMPTY_DIR") if remote else "FALSE"
     for scheme in ("http", "https"):
         settings[f"GDAL_{scheme.upper()}_PROXY"] = _proxy(scheme) if remote else _NO_NETWORK
-    return rasterio.Env(session=DummySession(), GDAL_VRT_ENABLE_PYTHON="NO", **settings)
+    return rasterio.Env(session=DummySession(), GDAL_VRT_ENABLE_PYTHON="NO", **settings | overrides)
 
 
 def open_dataset(path: str, name: str, overview: int | None = None) -> DatasetReader:
     """Call it, and use the result, under `gdal_settings`."""
     level = {} if overview is None else {"overview_level": overview}
     try:
-        with warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
-            return DatasetReader(path, driver=_file_drivers(), sharing=False, **level)
+        return DatasetReader(path, driver=_file_drivers(), sharing=False, **level)
     except (*GDAL_ERRORS, UnicodeError) as error:
+        forget_downloads(path)
         raise _cannot_open(path, name, error) from None
 
 
@@ -73,11 +72,22 @@ def readable(path: str, name: str) -> Iterator[None]:
     try:
         yield
     except GDAL_ERRORS as error:
+        forget_downloads(path)
         if is_remote(path):
             advice = f"{_server_trouble(error)}. Check the connection and the address, and run again."
         else:
             advice = f"{_root_cause(error)}. The file may be damaged; copy or export it again."
         raise InputError(f"{name}: its pixels cannot be read: {advice}") from None
+
+
+def forget_downloads(path: str) -> None:
+    """GDAL would remember a URL's bytes, and its failures, for as long as the process lives."""
+    # It drops both when it closes a file that is marked as not cached. No driver need accept the file.
+    once = {"CPL_VSIL_CURL_NON_CACHED": "/vsi", "GDAL_HTTP_MAX_RETRY": 0}
+    for url in map(html.unescape, re.findall("<SourceFilename>(.*?)<", path)) if "<" in path else [path]:
+        if is_remote(url):
+            with suppress(*GDAL_ERRORS), gdal_settings(url, **once):
+                DatasetReader(url, driver=["MEM"])
 
 
 def _proxy(scheme: str) -> str:
@@ -141,6 +151,9 @@ def _hide_queries(record: logging.LogRecord) -> bool:
     record.msg, record.args = re.sub(r"\?\S+", "", scrub(record.getMessage())), None
     return True
 
+
+# Such rasters get a message of ours. `catch_warnings` round each call would not be thread-safe.
+warnings.filterwarnings("ignore", "Dataset has no geotransform", NotGeoreferencedWarning)
 
 # rasterio logs GDAL's warnings, which quote whole URLs.
 for _logger in ("rasterio._env", "rasterio._err", "rasterio._base", "rasterio._io"):

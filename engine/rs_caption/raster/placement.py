@@ -1,6 +1,5 @@
 """Where a raster's pixels lie on the map: by a transform, by control points or by RPCs."""
 
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -9,7 +8,6 @@ from typing import Any
 import numpy as np
 from affine import Affine
 from rasterio.control import GroundControlPoint
-from rasterio.errors import TransformWarning
 from rasterio.io import DatasetReader
 from rasterio.transform import GCPTransformer, RPCTransformer
 
@@ -69,7 +67,6 @@ class SensorModel:
             terrain = {"RPC_DEM": self.elevation_model, "RPC_DEM_MISSING_VALUE": self.height}
         with (
             gdal_settings(self.elevation_model or ""),
-            warnings.catch_warnings(action="ignore", category=TransformWarning),
             RPCTransformer(self.rpcs, **terrain) if self.rpcs else GCPTransformer(self.gcps) as transformer,
         ):
             yield transformer

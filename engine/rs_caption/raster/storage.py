@@ -15,7 +15,7 @@ from rasterio.windows import Window
 from rs_caption.errors import InputError
 
 from .bands import Bands, choose_bands
-from .datasets import GDAL_ERRORS, open_dataset, opened
+from .datasets import GDAL_ERRORS, forget_downloads, open_dataset, opened
 from .locations import Location, gdal_path, is_remote, public_name
 from .references import refuse_network_references
 
@@ -54,7 +54,9 @@ def locate(source: Source) -> tuple[str, str]:
     if isinstance(source, tuple):
         return _stack([locate(part) for part in source]), public_name(source[0])
     path, name = gdal_path(source), public_name(source)
-    if not is_remote(path):
+    if is_remote(path):
+        forget_downloads(path)
+    else:
         refuse_network_references(path, name)
     return path, name
 

@@ -85,11 +85,21 @@ def read_vectors(location: Location) -> "GeoDataFrame":
         with warnings.catch_warnings(action="ignore"):
             if Path(path).suffix.lower() in (".parquet", ".geoparquet"):
                 return _read_parquet(path)
+            path = _unmangled(path)
             layers = [str(title) for title, kind in pyogrio.list_layers(path) if kind]
             return _read_layer(path, _choose_layer(layers, layer, name))
     except (DataSourceError, DataLayerError, ValueError, OSError, shapely.errors.ShapelyError) as error:
         reason = scrub(str(error)).split(";")[0].replace(f"'{path}' ", "").splitlines()[0][:160].rstrip(".")
         raise InputError(f"{name}: not a vector file that can be read ({reason}).") from None
+
+
+def _unmangled(path: str) -> str:
+    """pyogrio takes "!" and ";" in a path for URI syntax, but leaves GDAL's virtual paths alone."""
+    from pyogrio.util import vsi_path
+
+    if vsi_path(path).endswith(path):
+        return path
+    return f"/vsizip/{path}" if path.endswith(".zip") else f"/vsisubfile/0,{path}"
 
 
 def _choose_layer(layers: list[str], wanted: str, name: str) -> str:
