@@ -90,7 +90,11 @@ def events_of(text):
 def start(*arguments, **options):
     command = [*COMMAND, "caption", *map(str, arguments), "--progress", "json"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    return subprocess.Popen(command, env={**os.environ, "OMP_NUM_THREADS": "1"}, **pipes, **options)
+    variables = {
+        **os.environ,
+        "PYTHONDONTWRITEBYTECODE": "1",
+    }  # a full disk would cut Python's own files short
+    return subprocess.Popen(command, env=variables, **pipes, **options)
 
 
 def wait_for(process, event):

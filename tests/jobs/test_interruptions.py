@@ -96,6 +96,15 @@ def test_a_second_job_is_refused_and_a_correction_gets_through(archive, unbroken
     assert layer(out).correction[0] == "Mine."
 
 
+def test_a_viewer_without_locks_as_qgis_is_goes_on_reading(raster, out, tmp_path):
+    job(raster, "-o", out)
+    counts = []
+    with closing(sqlite3.connect(f"{out.as_uri()}?mode=ro&nolock=1", uri=True)) as viewer:
+        request = Request([make_raster(tmp_path / "more.tif", at=(5, 0))], out)
+        run(request, lambda event: counts.extend(viewer.execute("SELECT count(*) FROM captions")))
+    assert counts == [(2,), (3,), (3,)]
+
+
 def test_an_output_that_is_being_edited_is_waited_for_or_refused(raster, out, tmp_path, monkeypatch):
     job(raster, "-o", out)
     more = make_raster(tmp_path / "more.tif", at=(5, 0))

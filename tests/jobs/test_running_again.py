@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from pathlib import Path
 
 import pyogrio
 import pytest
@@ -203,3 +204,12 @@ def test_a_mosaic_captions_only_its_added_sheet(folder, out, place):
     assert job(folder, "-o", out, "--mosaic")["captioned"] == 1
     assert len(rows(out)) == 3 and all(row in rows(out) for row in before) and corrected in corrections(out)
     assert job(folder, "-o", out, "--mosaic")["captioned"] == 0
+
+
+def test_a_layer_of_format_1_can_be_added_to(raster, out):
+    """`format_1.gpkg` holds two generated tiles, one of them corrected. Never make it again."""
+    shutil.copyfile(Path(__file__).with_name("format_1.gpkg"), out)
+    before = rows(out)
+    job(make_raster(raster.with_name("new.tif"), at=(7, 7)), "-o", out, "--recaption")
+    assert len(rows(out)) == 3 and all(row in rows(out) for row in before)
+    assert list(corrections(out).values()) == ["My own words."]

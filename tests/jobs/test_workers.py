@@ -10,8 +10,22 @@ import pytest
 
 from jobs.helpers import job, refusal, rows, start, wait_for
 from rs_caption.errors import DeviceError
+from rs_caption.jobs.pools import assign_devices
 from rs_caption.jobs.request import Request
 from rs_caption.jobs.run import run
+
+
+@pytest.mark.parametrize(
+    ("device", "workers", "gpus", "expected"),
+    [
+        ("auto", None, [], ["auto"]),
+        ("auto", None, ["cuda:0", "cuda:2"], ["cuda:0", "cuda:2"]),
+        ("cuda", 3, ["cuda:0", "cuda:1"], ["cuda:0", "cuda:1", "cuda:0"]),
+        ("cpu", 2, ["cuda:0"], ["cpu", "cpu"]),
+    ],
+)
+def test_workers_share_out_the_gpus(device, workers, gpus, expected):
+    assert assign_devices(device, workers, gpus) == expected
 
 
 def test_workers_die_with_their_job_and_give_the_same_rows(archive, unbroken, out):

@@ -32,23 +32,22 @@ class Pool:
 def local_pool(
     model: ModelChoice, workers: int | None, sources: Sequence[Source]
 ) -> AbstractContextManager[Pool]:
-    """With no number of `workers` given, there is one a GPU."""
     if any(source.scene for source in sources):  # its callback takes one call at a time, in this process
         return _threads(model, readers=1)
-    gpus = (
-        [name for name in gpu_devices() if name.startswith("cuda")]
-        if model.device in ("auto", "cuda")
-        else []
-    )
-    count = workers or len(gpus)
-    if count > 1:
-        return _processes(
-            [replace(model, device=gpus[i % len(gpus)]) if gpus else model for i in range(count)]
-        )
+    gpus = gpu_devices() if model.device != "cpu" else []
+    devices = assign_devices(model.device, workers, gpus)
+    if len(devices) > 1:
+        return _processes([replace(model, device=device) for device in devices])
     readers = max(1, _cores() // (2 if gpus else 8))
     if not all(source.is_local for source in sources):
         readers = max(readers, _REMOTE_READERS)
     return _threads(model, min(readers, 8))
+
+
+def assign_devices(device: str, workers: int | None, gpus: Sequence[str]) -> list[str]:
+    """One for each worker. With no number of `workers` given, there is one a GPU."""
+    choices = [gpu for gpu in gpus if device == "auto" or gpu.startswith(device)] or [device]
+    return [choices[number % len(choices)] for number in range(workers or len(choices))]
 
 
 @contextmanager
