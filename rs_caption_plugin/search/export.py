@@ -5,7 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from qgis.core import QgsFeature, QgsField, QgsFields, QgsProject, QgsVectorFileWriter, QgsVectorLayer
+from qgis.core import (
+    QgsFeature,
+    QgsField,
+    QgsFields,
+    QgsProject,
+    QgsProviderRegistry,
+    QgsVectorFileWriter,
+    QgsVectorLayer,
+)
 
 from ..errors import PluginError
 from ..text import tr
@@ -41,8 +49,8 @@ def save_hits(hits: Sequence[Hit], source: QgsVectorLayer, path: Path) -> QgsVec
     options.layerName = HITS_TABLE
     if path.exists():
         options.actionOnExistingFile = QgsVectorFileWriter.ActionOnExistingFile.CreateOrOverwriteLayer
-        tables = QgsVectorLayer(str(path), "", "ogr").dataProvider().subLayers()
-        options.layerName = _free_name(HITS_TABLE, {table.split("!!::!!")[1].lower() for table in tables})
+        tables = QgsProviderRegistry.instance().querySublayers(str(path))
+        options.layerName = _free_name(HITS_TABLE, {table.name().lower() for table in tables})
     fields = hit_fields(source.fields())
     context = QgsProject.instance().transformContext()
     writer = QgsVectorFileWriter.create(str(path), fields, source.wkbType(), source.crs(), context, options)

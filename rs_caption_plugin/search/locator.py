@@ -71,4 +71,4 @@ class CaptionLocator(QgsLocatorFilter):
             self.resultFetched.emit(result)
 
     def triggerResult(self, result: QgsLocatorResult) -> None:
-        self._show(*result.getUserData())
+        self._show(*result.userData)

@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Runs a script inside the `qgis` on PATH, with the plugin installed from its zip into an empty profile.
 
-It uses a virtual screen. Nothing of your own profile, documents or engine folder is touched. The exit status is the script's.
+It uses a virtual screen. Your own profile, documents and engine folder are not touched.
+The exit status is the script's.
 """
 
 from __future__ import annotations

@@ -1,6 +1,7 @@
 """Times warm clicks in QGIS, from the mouse to the filled panel, beside the engine's own time for one chip.
 
-RS_CAPTION_ENGINE=.venv/bin/rs-caption scripts/desktop/launch.py scripts/desktop/time_clicks.py RASTER [CLICKS]
+export RS_CAPTION_ENGINE=$PWD/.venv/bin/rs-caption
+scripts/desktop/launch.py scripts/desktop/time_clicks.py RASTER [CLICKS]
 """
 
 from __future__ import annotations
@@ -57,9 +58,8 @@ def main(raster: str, count: str = "30") -> None:
             print(x, y, file=engine.stdin, flush=True)
             chips.append(float(engine.stdout.readline()))
     click, chip = median(clicks[_WARM_UP:]), median(chips[_WARM_UP:])
-    print(
-        f"QGIS {Qgis.version()}, medians of {count}: a click {click:.3f} s, a chip {chip:.3f} s, ratio {click / chip:.2f}"
-    )
+    print(f"QGIS {Qgis.version()}, medians of {count}:")
+    print(f"a click {click:.3f} s, one chip {chip:.3f} s, ratio {click / chip:.2f}")
 
 
 main(*sys.argv[1:])

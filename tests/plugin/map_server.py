@@ -1,4 +1,4 @@
-"""Serves a raster on loopback as XYZ tiles, WMS and WMTS. It also stands in for a proxy, and forwards nothing."""
+"""Serves a raster on loopback: XYZ tiles, WMS and WMTS. It also poses as a proxy that forwards nothing."""
 
 import re
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -19,7 +19,8 @@ version="1.0.0"><Contents><Layer><ows:Identifier>ortho</ows:Identifier>
 <ows:WGS84BoundingBox><ows:LowerCorner>-124 43</ows:LowerCorner><ows:UpperCorner>-122 45</ows:UpperCorner>
 </ows:WGS84BoundingBox><Style isDefault="true"><ows:Identifier>default</ows:Identifier></Style>
 <Format>image/png</Format><TileMatrixSetLink><TileMatrixSet>web</TileMatrixSet></TileMatrixSetLink>
-<ResourceURL format="image/png" resourceType="tile" template="{url}/{{TileMatrix}}/{{TileCol}}/{{TileRow}}.png"/>
+<ResourceURL format="image/png" resourceType="tile"
+template="{url}/{{TileMatrix}}/{{TileCol}}/{{TileRow}}.png"/>
 </Layer><TileMatrixSet><ows:Identifier>web</ows:Identifier><ows:SupportedCRS>EPSG:3857</ows:SupportedCRS>
 <TileMatrix><ows:Identifier>18</ows:Identifier><ScaleDenominator>2132.729583849784</ScaleDenominator>
 <TopLeftCorner>-20037508.342789244 20037508.342789244</TopLeftCorner><TileWidth>256</TileWidth>

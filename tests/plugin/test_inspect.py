@@ -16,6 +16,7 @@ from analyst import (
     wait_until,
 )
 from qgis import processing
+from qgis.core import QgsProviderRegistry
 from qgis.PyQt.QtCore import QEvent, QPointF, Qt
 from qgis.PyQt.QtGui import QMouseEvent, QTextDocumentFragment
 from qgis.PyQt.QtTest import QTest
@@ -133,15 +134,16 @@ def test_a_click_finds_the_command_lines_tile_whatever_its_settings(dock, scene,
     assert len(rows(path)) == 2
 
 
-def test_a_click_finds_the_users_own_polygon(dock, dialogs, scene, tmp_path):
+def test_a_click_finds_the_users_own_polygon(dock, scene, tmp_path):
     values = {
         "INPUT": scene,
         "POLYGONS": add_parcels(lot=box(0.7, 0.7, 1.6, 1.3)),
         "OUTPUT": str(tmp_path / "lots.gpkg"),
     }
-    iface.addVectorLayer(processing.run("rscaption:caption_polygons", values)["OUTPUT"], "", "ogr")
-    assert not dialogs  # QGIS offers the captions and nothing else
-    wait_until(lambda: len(iface.mapCanvas().layers()) == 3, 5)
+    path = processing.run("rscaption:caption_polygons", values)["OUTPUT"]
+    (offered,) = QgsProviderRegistry.instance().querySublayers(path)
+    iface.addVectorLayer(offered.uri(), "", "ogr")
+    wait_until(lambda: len(iface.mapCanvas().layers()) == 3)
     inspect(dock, *place(1.5, 1.1))
     correct(dock, "A lot.")
     (row,) = rows(tmp_path / "lots.gpkg").values()

@@ -122,7 +122,8 @@ def test_it_opens_no_port(engine):
 
 
 def test_it_ends_when_its_parent_is_killed():
-    start = f"from subprocess import *; child = Popen({COMMAND}, stdin=PIPE); print(child.pid, flush=True); input()"
+    start = f"import subprocess; child = subprocess.Popen({COMMAND}, stdin=subprocess.PIPE)"
+    start += "; print(child.pid, flush=True); input()"
     with subprocess.Popen(
         [sys.executable, "-c", start], stdin=subprocess.PIPE, stdout=subprocess.PIPE
     ) as parent:
