@@ -127,5 +127,7 @@ def test_wal_is_used_on_local_disks_only_and_never_left_on(raster, out, monkeypa
     disk = SimpleNamespace(mountpoint=str(out.parent.resolve()), fstype=kind, opts=options)
     monkeypatch.setattr("psutil.disk_partitions", lambda all: [disk])
     modes = []
-    run(Request([raster], out), lambda event: modes.append(sql(out, "PRAGMA journal_mode")[0][0]))
-    assert modes == [mode, mode, "delete"]
+    for recaption in (False, True):  # a new file, and then a finished one
+        request = Request([raster], out, recaption=recaption)
+        run(request, lambda event: modes.extend(sql(out, "PRAGMA journal_mode")[0]))
+    assert modes == [mode, mode, "delete"] * 2

@@ -69,6 +69,4 @@ def add_tile(request: Request, chip: Chip, caption: Caption) -> str:
         with open_writer(plan) as writer:
             writer.register_files()
             writer.commit(work.entries([chip.tile], outcome, plan.crs), None)
-            if plan.is_afresh:
-                writer.end()
     return work.tile_id(chip.tile)

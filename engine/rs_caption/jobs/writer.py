@@ -14,7 +14,8 @@ from rs_caption.jobs.work import Work, stamp_of
 from rs_caption.layer import ledger, store
 from rs_caption.layer.admission import Start
 from rs_caption.layer.creation import create_layer, record_model
-from rs_caption.layer.database import Database, connect, is_on_local_disk
+from rs_caption.layer.database import Database, connect
+from rs_caption.layer.journal import journal_for_a_job
 from rs_caption.layer.schema import Entry, Failure, LayerInfo
 
 log = logging.getLogger(__name__)
@@ -93,9 +94,10 @@ def open_writer(plan: Plan) -> Iterator[Writer]:
     path = plan.request.store
     if plan.is_afresh and plan.admit() is Start.AFRESH:  # asked again, as planning may have taken minutes
         create_layer(path, _info(plan), plan.geometry_type, plan.card.lexicon.names)
+    journal = journal_for_a_job(path) if plan.done < plan.total else None
     with connect(path) as database:
-        if not is_on_local_disk(path):
-            database.set_journal("DELETE")
+        if journal:
+            database.set_journal(journal)
         yield Writer(plan, database)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from rs_caption.errors import OutputError
-from rs_caption.layer.database import Database, connect, is_on_local_disk, is_sqlite, quote
+from rs_caption.layer.database import Database, connect, is_sqlite, quote
 from rs_caption.layer.files import for_pyogrio, replacing
 from rs_caption.layer.schema import BOOKKEEPING, FAILURES, FIELDS, LAYER, LayerInfo
 from rs_caption.layer.style import build_qml
@@ -35,13 +35,8 @@ def create_layer(path: Path, info: LayerInfo, geometry_type: str, tags: Sequence
         return
     with replacing(path.resolve()) as draft:
         _add_features_table(draft, info.crs, geometry_type)
-        with connect(draft) as database:
-            with database.transaction():
-                _add_bookkeeping(database, info, geometry_type, tags)
-            # In WAL mode a killed job leaves a file that opens read-only, and QGIS reads it with locks.
-            # Only a new file gets it: QGIS fails to read a layer whose mode changes while it is open.
-            if is_on_local_disk(path):
-                database.set_journal("WAL")
+        with connect(draft) as database, database.transaction():
+            _add_bookkeeping(database, info, geometry_type, tags)
         for journal in ("-wal", "-shm", "-journal"):  # a deleted file's would be played into the new one
             Path(f"{path.resolve()}{journal}").unlink(missing_ok=True)
 

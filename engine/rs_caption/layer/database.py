@@ -9,18 +9,12 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-import psutil
-
 from rs_caption.errors import OutputError
 from rs_caption.layer.geometry import add_index_functions
 
 log = logging.getLogger(__name__)
 
 PATIENCE_S = 60
-_LOCAL_FILE_SYSTEMS = {
-    *("ext2", "ext3", "ext4", "xfs", "btrfs", "zfs", "f2fs", "tmpfs", "overlay"),
-    *("apfs", "hfs", "ntfs", "refs", "exfat"),
-}
 
 
 class Database(sqlite3.Connection):
@@ -69,8 +63,13 @@ class Database(sqlite3.Connection):
 
     def set_journal(self, mode: str) -> None:
         """Does nothing while another program holds the file in WAL mode."""
+        if self.value("PRAGMA journal_mode") == mode.lower():
+            return
         with suppress(sqlite3.OperationalError):
+            super().execute("PRAGMA journal_mode = MEMORY")  # so that the change itself can leave no journal
             super().execute(f"PRAGMA journal_mode = {mode}")
+        if self.value("PRAGMA journal_mode") == "memory":
+            self.execute("PRAGMA journal_mode = DELETE")
 
 
 @contextmanager
@@ -103,14 +102,6 @@ def is_sqlite(path: Path) -> bool:
             if error.sqlite_errorname != "SQLITE_NOTADB":
                 raise
             return False
-
-
-def is_on_local_disk(path: Path) -> bool:
-    """WAL mode needs memory shared between all readers, which a network share cannot give."""
-    path = path.resolve()
-    disks = [disk for disk in psutil.disk_partitions(all=True) if path.is_relative_to(disk.mountpoint)]
-    disk = max(reversed(disks), key=lambda disk: len(disk.mountpoint), default=None)
-    return disk is not None and disk.fstype.lower() in _LOCAL_FILE_SYSTEMS and "remote" not in disk.opts
 
 
 def _is_unc(path: Path) -> bool:
