@@ -43,7 +43,7 @@ class Decoding:
     """What naming one more main thing is worth, where a true sentence is worth 1."""
     specific_bonus: float = 0.3
     """How much more "houses" is worth than "buildings"."""
-    voice_certainty: float = 0.9
+    voice_certainty: float = 0.4
     """A chip gets a data set's voice only when it is at least this likely to be of that set's kind."""
     voice_bonus: float = 1.0
     land_cover_m: float = 8.0

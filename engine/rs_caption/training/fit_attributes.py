@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from rs_caption.model.networks.attribute_head import AttributeHead, peak
+from rs_caption.model.voices import Voice
 from rs_caption.training.cleaning import clean
 from rs_caption.training.concepts import LEXICON, indices
 from rs_caption.training.corpus import Corpus
@@ -23,6 +24,8 @@ CONSPICUOUS = indices(
 )  # fmt: skip
 MENTION_WEIGHT = 0.5
 PICTURE_SHARE = 0.4
+VOICE_WEIGHTS = torch.tensor([{Voice.RSICD: 2.0, Voice.UCM: 12.0}.get(voice, 1.0) for voice in Voice])
+IGNORED = -1
 
 
 class Sightings(NamedTuple):
@@ -34,7 +37,8 @@ class Sightings(NamedTuple):
 def fit_attributes(corpus: Corpus, width: int, schedule: Schedule, checkpoint: Path) -> AttributeHead:
     head = AttributeHead(corpus.backbone, len(LEXICON), width)
     targets, weights = (torch.tensor(part) for part in zip(*map(_targets, corpus.examples), strict=True))
-    voices = torch.tensor([example.voice for example in corpus.examples])
+    # A plain crop looks just like the picture that it was cut from, so it says nothing of the voice.
+    voices = torch.tensor([IGNORED if e.source == Source.TILE else e.voice for e in corpus.examples])
     labelled = corpus.rows(TRAIN, lambda example: example.label)
     pictures = corpus.rows(TRAIN, lambda example: not example.label)
 
@@ -43,7 +47,7 @@ def fit_attributes(corpus: Corpus, width: int, schedule: Schedule, checkpoint: P
         # The regions alone must find each attribute too, or their evidence would not mark where it is.
         local = _wrongness(peak(logits.evidence), targets[rows, 0], weights[rows, 0])
         whole = _wrongness(torch.stack([logits.present, logits.main], 1), targets[rows], weights[rows])
-        return whole + 0.5 * local + functional.cross_entropy(logits.voices, voices[rows])
+        return whole + 0.5 * local + functional.cross_entropy(logits.voices, voices[rows], VOICE_WEIGHTS, ignore_index=IGNORED)
 
     fit(head, loss_of, lambda: torch.cat([labelled, sample(pictures, PICTURE_SHARE)]), schedule, checkpoint)
     return head

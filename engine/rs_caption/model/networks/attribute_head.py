@@ -8,6 +8,8 @@ from torch import Tensor, nn
 from rs_caption.model.backbone import Backbone
 from rs_caption.model.voices import Voice
 
+SUMMARY_GAIN = 0.3
+
 
 class AttributeLogits(NamedTuple):
     present: Tensor
@@ -24,16 +26,17 @@ class AttributeHead(nn.Module):
         self.evidence = nn.Linear(width, attributes)
         self.scene = nn.Sequential(nn.Dropout(0.4), nn.Linear(backbone.summary_size, width), nn.GELU())
         self.mix = nn.Sequential(nn.Dropout(0.2), nn.Linear(3 * width + 1, 2 * width), nn.GELU())
-        self.verdicts = nn.Sequential(nn.Dropout(0.2), nn.Linear(2 * width, 2 * attributes + len(Voice)))
+        self.verdicts = nn.Sequential(nn.Dropout(0.2), nn.Linear(2 * width, 2 * attributes))
+        self.voices = nn.Linear(backbone.summary_size, len(Voice))
         self.peak_gain = nn.Parameter(torch.full((2, attributes), 0.4))
         self.area_gain = nn.Parameter(torch.full((2, attributes), 0.2))
 
     def forward(self, regions: Tensor, summary: Tensor, coarse: Tensor) -> AttributeLogits:
-        local = self.region(regions)
+        local, summary = self.region(regions), SUMMARY_GAIN * summary
         evidence = self.evidence(local)
         scene = torch.cat([self.scene(summary), local.mean(1), local.max(1).values, coarse[:, None]], 1)
-        attributes = self.evidence.out_features
-        *verdicts, voices = self.verdicts(self.mix(scene)).split([attributes, attributes, len(Voice)], 1)
+        verdicts = self.verdicts(self.mix(scene)).split(self.evidence.out_features, 1)
+        voices = self.voices(summary)
         area = (evidence.sigmoid().mean(1) + 1e-3).log()
         from_regions = self.peak_gain[:, None] * peak(evidence) + self.area_gain[:, None] * area
         return AttributeLogits(verdicts[0] + from_regions[0], verdicts[1] + from_regions[1], evidence, voices)

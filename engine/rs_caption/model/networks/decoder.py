@@ -8,6 +8,9 @@ from torch import Tensor, nn
 from rs_caption.model.backbone import Backbone
 from rs_caption.model.voices import Voice
 
+# Thousands of inputs all step together, so they are scaled down to learn at the words' pace.
+REGION_GAIN, SUMMARY_GAIN, SCENE_GAIN = 0.4, 0.1, 0.3
+
 
 class Memory(NamedTuple):
     keys: Tensor
@@ -20,19 +23,21 @@ class Reader(nn.Module):
 
     def __init__(self, backbone: Backbone, attributes: int, width: int) -> None:
         super().__init__()
-        narrow = width // 2
+        self.width, narrow = width, width // 2
         self.value = nn.Sequential(nn.Linear(backbone.region_size, narrow), nn.GELU())
         self.region_key = nn.Linear(narrow + attributes, narrow)
         self.attribute_key = nn.Linear(2 * attributes, narrow)
         self.summary = nn.Sequential(nn.Dropout(0.5), nn.Linear(backbone.summary_size, width), nn.GELU())
-        self.scene = nn.Sequential(nn.Dropout(0.3), nn.Linear(width + 2 * attributes, width))
+        self.scene = nn.Sequential(nn.Dropout(0.2), nn.Linear(width + 2 * attributes, width))
 
     def forward(self, regions: Tensor, summary: Tensor, attributes: Tensor, evidence: Tensor) -> Memory:
-        values = self.value(regions)
+        values = self.value(REGION_GAIN * regions)
         local = self.region_key(torch.cat([values, evidence.sigmoid()], 2))
         # Without the tanh, the attributes would add the same to every region, which the softmax cancels.
         keys = torch.tanh(local + self.attribute_key(attributes)[:, None])
-        return Memory(keys, values, self.scene(torch.cat([self.summary(summary), attributes], 1))[:, None])
+        scene = self.scene(torch.cat([self.summary(SUMMARY_GAIN * summary), attributes], 1))
+        # Left to grow, the scene saturates the LSTM's gates and drowns the words.
+        return Memory(keys, values, SCENE_GAIN * nn.functional.layer_norm(scene, [self.width])[:, None])
 
 
 class Writer(nn.Module):
