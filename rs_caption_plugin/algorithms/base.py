@@ -28,6 +28,8 @@ Values = dict[str, Any]
 class Algorithm(QgsProcessingAlgorithm):
     """`gather` reads the layers on their own thread, and `work` then runs in the background."""
 
+    _problem: PluginError | None = None
+
     def gather(self, values: Values, context: QgsProcessingContext) -> None:
         raise NotImplementedError
 
@@ -46,13 +48,15 @@ class Algorithm(QgsProcessingAlgorithm):
         try:
             self.gather(values, context)
         except PluginError as error:
-            raise QgsProcessingException(str(error)) from None
+            self._problem = error  # raised from here, its words would not reach a script
         return True
 
     def processAlgorithm(
         self, values: Values, context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> Values:
         try:
+            if self._problem:
+                raise self._problem
             return self.work(values, context, feedback)
         except PluginError as error:
             raise QgsProcessingException(str(error)) from None

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from pathlib import Path
+from typing import ClassVar
 
 from qgis.core import (
     QgsMapLayer,
@@ -31,8 +31,6 @@ from .options import add_options, read_options
 
 
 class _Captioning(Algorithm):
-    _job: Job
-
     def tags(self) -> list[str]:
         return tr("caption,describe,imagery,aerial,satellite,deep learning").split(",")
 
@@ -50,11 +48,12 @@ class _Captioning(Algorithm):
         if layer is None:
             raise PluginError(self.invalidRasterError(values, "INPUT"))
         area = self.area(values, context, layer.crs())
-        output = self.parameterAsOutputLayer(values, "OUTPUT", context)
-        if output.startswith(("ogr:", "memory:", "postgres")):
-            raise PluginError(tr("Save the captions to a file, such as captions.gpkg."))
-        options = read_options(self, values, context)
-        self._job = Job(from_layers([layer]), Path(output), options, describe_area(*area) if area else None)
+        self._imagery, self._area = from_layers([layer]), describe_area(*area) if area else None
+
+    def polygons(
+        self, values: Values, context: QgsProcessingContext, feedback: QgsProcessingFeedback
+    ) -> str | None:
+        return None
 
     def work(self, values: Values, context: QgsProcessingContext, feedback: QgsProcessingFeedback) -> Values:
         def report(event: Message) -> None:
@@ -63,34 +62,38 @@ class _Captioning(Algorithm):
             elif event["event"] == "failure":
                 feedback.reportError(in_plugin_words(event["reason"]))
 
-        summary = self._job.run(feedback, report)
+        output = self.parameterAsOutputLayer(values, "OUTPUT", context)
+        if output.startswith(("ogr:", "memory:", "postgres:")):
+            raise PluginError(tr("Save the captions to a file, such as captions.gpkg."))
+        options, polygons = read_options(self, values, context), self.polygons(values, context, feedback)
+        summary = Job(self._imagery, Path(output), options, self._area, polygons).run(feedback, report)
         feedback.pushInfo(describe_summary(summary))
         if summary["failures"]:
             raise PluginError(describe_failures(summary))
-        return {"OUTPUT": self._result(context), "CAPTIONED": summary["captioned"]}
+        return {"OUTPUT": _result(output, context), "CAPTIONED": summary["captioned"]}
 
-    def _result(self, context: QgsProcessingContext) -> str:
-        """The file's path, with the table's name if the file's first layer is another."""
-        path = address = str(self._job.output)
-        if "tile_id" not in QgsVectorLayer(path, "", "ogr").fields().names():
-            address = f"{path}|layername={TABLE}"
-        to_load = context.layersToLoadOnCompletion()
-        for name in [name for name in to_load if Path(name) == self._job.output]:
-            to_load[address] = to_load.pop(name)
-            to_load[address].setPostProcessor(_StoredStyle.create())
+
+def _result(path: str, context: QgsProcessingContext) -> str:
+    """The file's path, with the table's name if the file's first layer is another."""
+    is_first = "tile_id" in QgsVectorLayer(path, "", "ogr").fields().names()
+    address = path if is_first else f"{path}|layername={TABLE}"
+    to_load = context.layersToLoadOnCompletion()
+    if path in to_load:
+        to_load[address] = to_load.pop(path)
         context.setLayersToLoadOnCompletion(to_load)
-        return address
+        context.layerToLoadOnCompletionDetails(address).setPostProcessor(_StoredStyle.create())
+    return address
 
 
 class _StoredStyle(QgsProcessingLayerPostProcessorInterface):
     """Processing loads results without the style that their file carries."""
 
-    _unused: list[_StoredStyle] = []  # noqa: RUF012  QGIS keeps only the C++ half alive
+    _made: ClassVar[list[_StoredStyle]] = []  # QGIS keeps only their C++ halves alive
 
     @classmethod
     def create(cls) -> _StoredStyle:
-        cls._unused.append(cls())
-        return cls._unused[-1]
+        cls._made.append(cls())
+        return cls._made[-1]
 
     def postProcessLayer(
         self, layer: QgsMapLayer, context: QgsProcessingContext, feedback: QgsProcessingFeedback
@@ -146,12 +149,11 @@ class CaptionPolygons(_Captioning):
         add_options(self, for_grid=False)
         self.add_output()
 
-    def work(self, values: Values, context: QgsProcessingContext, feedback: QgsProcessingFeedback) -> Values:
+    def polygons(self, values: Values, context: QgsProcessingContext, feedback: QgsProcessingFeedback) -> str:
         formats = ["gpkg", "geojson", "shp", "fgb"]  # anything else, or a selection, is copied to the first
         path = self.parameterAsCompatibleSourceLayerPath(
             values, "POLYGONS", context, formats, "gpkg", feedback
         )
         if not path:
             raise PluginError(self.invalidSourceError(values, "POLYGONS"))
-        self._job = replace(self._job, polygons=path)
-        return super().work(values, context, feedback)
+        return path

@@ -61,6 +61,7 @@ def test_batch_mode_runs_each_row(raster, tmp_path):
             panel.addRow()
         panel.wrappers[row][columns["INPUT"]].setParameterValue(path, createContext())
         panel.tblParameters.cellWidget(row + 1, columns["OUTPUT"]).setValue(f"{path}.gpkg")
+    dialog.show()
     dialog.runButton().click()
     wait_until(dialog.runButton().isEnabled)
     dialog.close()

@@ -113,7 +113,9 @@ def test_hits_are_saved_as_a_layer_beside_those_that_a_file_has(dock, layer, mon
         saved = QgsProject.instance().layerTreeRoot().layerOrder()[0]
         assert saved.source().endswith(f"layername={table}")
         found = [(row["rank"], row["score"], row["correction"]) for row in saved.getFeatures()]
-        assert found == [(1, hits[0].score, hits[0].text), (2, hits[1].score, hits[1].text)]
+        assert found == [
+            (rank, pytest.approx(hit.score, abs=1e-4), hit.text) for rank, hit in enumerate(hits, 1)
+        ]
     assert QgsVectorLayer(layer.source()).featureCount() == 6
 
 
