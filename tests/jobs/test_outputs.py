@@ -47,6 +47,16 @@ def test_export_writes_a_finished_layer(raster, out, tmp_path):
     assert out.read_bytes() == before
 
 
+def test_a_layer_with_no_tiles_still_exports_and_reports(tmp_path, out):
+    job(tmp_path / "a.tif", tmp_path / "b.tif", "-o", out, status=1)
+    for suffix in (".csv", ".geojson", ".parquet"):
+        cli("export", out, "-o", out.with_suffix(suffix))
+    cli("report", out, "-o", out.with_suffix(".html"))
+    assert geopandas.read_parquet(out.with_suffix(".parquet")).empty
+    assert out.with_suffix(".csv").read_text("utf-8-sig").startswith('"tile_id"')
+    assert "2 failures" in out.with_suffix(".html").read_text("utf-8")
+
+
 @pytest.fixture
 def report(tmp_path, out):
     folder = tmp_path / "in"

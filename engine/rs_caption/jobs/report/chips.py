@@ -11,10 +11,11 @@ from rs_caption.errors import RsCaptionError
 from rs_caption.jobs.report.facts import Shown
 from rs_caption.jobs.source import as_raster
 from rs_caption.layer.reading import read_file_record
-from rs_caption.raster import Reading, Tiling, open_scene, read_chips, tile_around
+from rs_caption.layer.schema import LayerInfo
+from rs_caption.raster import Grid, Reading, Tiling, open_scene, read_chips, tile_around
 
 
-def chip_urls(layer: Path, tiles: Sequence[Shown], crs: str) -> Iterator[str | None]:
+def chip_urls(layer: Path, tiles: Sequence[Shown], info: LayerInfo) -> Iterator[str | None]:
     """Data URLs; None where the raster has gone, or needs credentials that the layer does not keep."""
     unreadable: set[tuple[str, ...]] = set()
     for tile in tiles:
@@ -23,15 +24,21 @@ def chip_urls(layer: Path, tiles: Sequence[Shown], crs: str) -> Iterator[str | N
         url = None
         if locations and locations not in unreadable:
             try:
-                url = _cut(locations, Reading.parse(**record["hints"]), tile, crs)
+                url = _cut(locations, Reading.parse(**record["hints"]), tile, info)
             except RsCaptionError:
                 unreadable.add(locations)
         yield url
 
 
-def _cut(locations: tuple[str, ...], reading: Reading, shown: Shown, crs: str) -> str | None:
+def _cut(locations: tuple[str, ...], reading: Reading, shown: Shown, info: LayerInfo) -> str | None:
     scene = open_scene(as_raster(locations), reading)
-    tile = tile_around(scene, Tiling(), shown.geometry, crs)
+    settings = info.settings
+    if settings["polygons"] or settings["mosaic"]:  # of a mosaic, only the tile's main sheet is opened
+        tile = tile_around(scene, Tiling(), shown.geometry, info.crs)
+    else:
+        grid = Grid(scene, Tiling(settings["tile_size"], settings["resolution"], settings["overlap"]))
+        point = shown.geometry.representative_point()
+        tile = grid.tile_at(point.x, point.y, info.crs)
     for chip in read_chips(scene, [tile] if tile else []):
         jpeg = io.BytesIO()
         Image.fromarray(chip.pixels).save(jpeg, "JPEG", quality=85)

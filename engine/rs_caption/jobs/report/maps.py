@@ -13,9 +13,9 @@ from rs_caption.raster.geometry import WGS84, move
 MOST_PLACES = 12
 WIDTH = 1000
 _KM_A_DEGREE = 111.2
-_SMALLEST_MARK = 5
-_REACH = 0.004
-"""Tiles closer than this share of the whole layer's span, or than a few tiles, are one place."""
+_SMALLEST_MARK = 7
+_CELL = 0.004
+"""Of the whole layer's span. Tiles within a few cells of each other are one place."""
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,9 @@ class Map:
     title: str
     height: int
     paths: list[tuple[str, Shown]]
+    meridians: list[tuple[float, str]]
+    """Where each lies on the page, and its label."""
+    parallels: list[tuple[float, str]]
 
 
 def draw_maps(tiles: Sequence[Shown], crs: str) -> list[Map]:
@@ -52,7 +55,7 @@ def _places(shapes: np.ndarray) -> list[np.ndarray]:
     side = np.median((bounds[:, 2:] - bounds[:, :2]).max(axis=1))
     if span <= side * WIDTH / _SMALLEST_MARK:  # one map shows every tile
         return []
-    cell = span * _REACH
+    cell = span * _CELL
     cells, members = np.unique(bounds[:, :2] // cell, axis=0, return_inverse=True)
     points = shapely.points(cells)
     regions = shapely.get_parts(shapely.union_all(shapely.buffer(points, 3, cap_style="square")))
@@ -71,12 +74,32 @@ def _draw(tiles: Sequence[Shown], shapes: np.ndarray) -> Map:
     on_page = shapely.transform(
         shapes, lambda xy: (xy - middle) * (squeeze * scale, -scale) + (WIDTH / 2, height / 2)
     )
-    longitude = (middle[0] + 180) % 360 - 180
-    title = (
-        f"{abs(middle[1]):.3f}° {'N' if middle[1] >= 0 else 'S'}, {abs(longitude):.3f}° "
-        f"{'E' if longitude >= 0 else 'W'}; {_length(across)} by {_length(down)}"
-    )
-    return Map(title, height, list(zip(map(_path, shapely.simplify(on_page, 0.3)), tiles, strict=True)))
+    longitude, latitude = round((middle[0] + 180) % 360 - 180, 3), round(middle[1], 3)
+    title = f"{_angle(latitude, 'NS')}, {_angle(longitude, 'EW')}; {_length(across)} by {_length(down)}"
+    reach = np.array([WIDTH / squeeze, height]) / scale / 2
+    meridians = [
+        ((x - middle[0]) * squeeze * scale + WIDTH / 2, _angle((x + 180) % 360 - 180, "EW"))
+        for x in _round_values(middle[0], reach[0])
+    ]
+    parallels = [
+        ((middle[1] - y) * scale + height / 2, _angle(y, "NS"))
+        for y in _round_values(middle[1], reach[1])
+        if abs(y) <= 90
+    ]
+    return Map(title, height, list(zip(map(_path, on_page), tiles, strict=True)), meridians, parallels)
+
+
+def _round_values(middle: float, reach: float) -> list[float]:
+    """A few, within reach of the middle."""
+    steps = [*(digit * 10.0**power for power in range(-6, 1) for digit in (1, 2, 5)), 10, 30, 60]
+    step = next((step for step in steps if step >= reach / 3), 90)
+    return [
+        n * step for n in range(math.ceil((middle - reach) / step), math.floor((middle + reach) / step) + 1)
+    ]
+
+
+def _angle(degrees: float, sides: str) -> str:
+    return f"{round(abs(degrees), 6):.9g}° {sides[int(degrees < 0)]}"
 
 
 def _length(degrees: float) -> str:
@@ -87,8 +110,9 @@ def _length(degrees: float) -> str:
 def _path(shape: shapely.Geometry) -> str:
     """What would be too small to see is drawn as a mark."""
     left, top, right, bottom = shape.bounds
-    if max(right - left, bottom - top) < _SMALLEST_MARK or not shape.area:
-        shape = shape.buffer(_SMALLEST_MARK / 2, cap_style="square", join_style="mitre").simplify(0.5)
+    if max(right - left, bottom - top) < _SMALLEST_MARK:
+        shape = shapely.Point((left + right) / 2, (top + bottom) / 2)
+    shape = shape.simplify(0.3) if shape.area else shape.buffer(_SMALLEST_MARK / 2, 2, cap_style="square")
     rings = shapely.get_rings(shapely.get_parts(shapely.get_parts(shape)))
     return "".join(
         "M" + " ".join(f"{x:.1f},{y:.1f}" for x, y, *_ in ring.coords[:-1]) + "Z" for ring in rings

@@ -29,7 +29,7 @@ def render_page(layer: Path, facts: Facts) -> str:
         facts=facts,
         maps=draw_maps(facts.mapped, facts.info.crs),
         map_width=WIDTH,
-        samples=list(zip(samples, chip_urls(layer, samples, facts.info.crs), strict=True)),
+        samples=list(zip(samples, chip_urls(layer, samples, facts.info), strict=True)),
         failures=facts.failures[:_MOST_FAILURES],
         failures_table=FAILURES,
     )
