@@ -57,8 +57,7 @@ def test_the_torch_back_end_captions_by_itself(captioner, drawn_chips):
 def decoding(captioner):
     """The shipped decoder, and random things for it to read."""
     card = captioner.card
-    heads = Heads.of(card).eval()
-    heads.load_state_dict({name: torch.from_numpy(array) for name, array in card.weights().items()})
+    heads = Heads.trained(card)
     torch.manual_seed(0)
     count = len(card.attributes)
     seen = torch.randn(1, 64, card.backbone.region_size), torch.randn(1, card.backbone.summary_size)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from pycocoevalcap.tokenizer.ptbtokenizer import PTBTokenizer
 
 from rs_caption.model import read_card
-from rs_caption.model.wording import stutters
+from rs_caption.model.wording import has_slip, stutters
 from rs_caption.training.cleaning import clean, without_colours
 from rs_caption.training.composing import compose
 from rs_caption.training.concepts import LEXICON
@@ -78,3 +78,18 @@ def test_the_tokeniser_matches_pycocoevalcaps(shared_data, name):
     raw = sorted({s["raw"] for image in images if image["split"] == "test" for s in image["sentences"]})
     theirs = PTBTokenizer().tokenize({0: [{"caption": sentence} for sentence in raw]})[0]
     assert list(map(tokenise, raw)) == theirs
+
+
+@pytest.mark.parametrize(
+    ("sentence", "slips"),
+    [
+        ("a road runs between a large building", True),
+        ("a straight , narrow rows of crops", True),
+        ("a road curves through grass and bare land and trees", True),
+        ("a road runs between a large building and a lawn", False),
+        ("a few trees grow between rows of houses", False),
+        ("houses and trees stand between a street and bare land", False),
+    ],
+)
+def test_slips(sentence, slips):
+    assert has_slip(sentence.split()) == slips

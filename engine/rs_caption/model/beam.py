@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import count
 from typing import Any
 
 import numpy as np
@@ -37,12 +36,12 @@ def search(
     briefs: Sequence[Sequence[Brief]],
     grey: Sequence[bool],
 ) -> list[list[Sentence]]:
-    """For each chip, the best sentence for each of its briefs."""
+    """For each chip, the sentences that its briefs' beams ended with."""
     beams = _Beams(card, vocabulary, briefs, grey)
     while not beams.done.all():
         beams.advance(backend, memory)
-    best_rows = count(0, card.decoding.beams)
-    return [[beams.sentence(brief, next(best_rows)) for brief in own] for own in briefs]
+    rows_by_chip = beams.rows.reshape(len(briefs), -1).tolist()
+    return [[beams.sentence(row) for row in rows if np.isfinite(beams.scores[row])] for rows in rows_by_chip]
 
 
 class _Beams:
@@ -53,7 +52,7 @@ class _Beams:
     ) -> None:
         self.vocabulary, self.decoding, self.chips = vocabulary, card.decoding, len(briefs)
         rows = [brief for own in briefs for brief in own for _ in range(card.decoding.beams)]
-        self.rows = np.arange(len(rows))
+        self.briefs, self.rows = rows, np.arange(len(rows))
         self.voices = np.array([brief.voice for brief in rows], np.int64)
         # One more column, for the words that name no attribute.
         self.allowed = np.array([[*brief.allowed, True] for brief in rows])
@@ -69,11 +68,8 @@ class _Beams:
         self.history: list[tuple[NDArray[np.int64], NDArray[np.int64], Floats]] = []
 
     def advance(self, backend: Backend, memory: Sequence[Any]) -> None:
-        words, voices, unsaid, state = (
-            np.ascontiguousarray(array).reshape(self.chips, -1, *array.shape[1:])
-            for array in (self.words, self.voices, self.unsaid[:, :-1], self.state)
-        )
-        step = backend.step(memory, words, voices, unsaid, state)
+        so_far = (self.words, self.voices, self.unsaid[:, :-1], self.state)
+        step = backend.step(memory, *(self._by_chip(array) for array in so_far))
         gains, attention, state = (array.reshape(len(self.rows), -1) for array in step)
         claims = self.vocabulary.claims[self.words]
         totals = (self.scores[:, None] + self._constrained(gains, claims)).reshape(-1, self._choices)
@@ -88,7 +84,8 @@ class _Beams:
         self.done = (self.words == STOP) | np.isinf(self.scores)
         self.history.append((parents, self.words, attention))
 
-    def sentence(self, brief: Brief, row: int) -> Sentence:
+    def sentence(self, row: int) -> Sentence:
+        brief = self.briefs[row]
         score, words, attention = float(self.scores[row]), [], []
         for parents, said, attended in reversed(self.history):
             word, row = said[row], int(parents[row])
@@ -97,13 +94,16 @@ class _Beams:
                 attention.append(attended[row])
         return Sentence(brief, tuple(words[::-1]), score / (len(words) + 1), np.stack(attention[::-1]))
 
+    def _by_chip(self, array: NDArray[Any]) -> NDArray[Any]:
+        return np.ascontiguousarray(array).reshape(self.chips, -1, *array.shape[1:])
+
     @property
     def _choices(self) -> int:
         return self.decoding.beams * len(self.vocabulary)
 
     def _constrained(self, gains: Floats, claims: NDArray[np.int16]) -> Floats:
         heard_of = self.vocabulary.followers(self.voices, self.previous, self.words)
-        gains = gains + np.where(heard_of, self.decoding.word_bonus, -UNHEARD_OF).astype(np.float32)
+        gains = np.where(heard_of, gains, gains - UNHEARD_OF)
         gains[self.banned | ~self.allowed[self.rows[:, None], claims]] = -np.inf
         gains[:, STOP] -= OMISSION * self.unsaid.sum(1) if self.history else np.inf
         gains[self.done | (len(self.history) >= self.decoding.max_words), STOP + 1 :] = -np.inf

@@ -48,7 +48,7 @@ class Captioner:
                 list(map(is_grey, own)),
                 sentences,
             )
-            return [self._caption(*pair, attention) for pair in zip(own, accounts, strict=True)]
+            return [self._caption(*pair, attention, sentences) for pair in zip(own, accounts, strict=True)]
 
         return [caption for done in self._in_passes(caption_pass, len(chips)) for caption in done][
             : len(chips)
@@ -72,8 +72,8 @@ class Captioner:
     def _encode(self, chips: Sequence[Chip]) -> Sequence[Any]:
         return self._backend.encode([prepared(chip, self.card.backbone.input_size) for chip in chips])
 
-    def _caption(self, chip: Chip, account: Account, attention: bool) -> Caption:
-        best, *others = account.sentences
+    def _caption(self, chip: Chip, account: Account, attention: bool, sentences: int) -> Caption:
+        best, *others = account.sentences[:sentences]
         return Caption(
             written(best.words),
             round(confidence(self.card.decoding.confidence, account.signals), 3),

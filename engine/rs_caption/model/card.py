@@ -28,24 +28,25 @@ class Sizes:
 
     attribute_head: int = 256
     decoder: int = 256
-    search_head: int = 512
+    search_head: int = 384
 
 
 @dataclass(frozen=True)
 class Decoding:
     beams: int = 3
     max_words: int = 22
-    word_bonus: float = 0.0
-    """Added to a sentence's log probability for each word, against the search's taste for short ones."""
     gate: float = 0.1
     """An attribute less likely than this is never named."""
-    coverage_weight: float = 0.4
+    coverage_weight: float = 0.7
     """What naming one more main thing is worth, where a true sentence is worth 1."""
     specific_bonus: float = 0.3
     """How much more "houses" is worth than "buildings"."""
-    voice_certainty: float = 0.4
-    """A chip gets a data set's voice only when it is at least this likely to be of that set's kind."""
+    voice_certainty: float = 0.15
+    """A picture with no ground size gets a data set's voice when it is this likely to be of that set."""
     voice_bonus: float = 1.0
+    """What that voice is then worth, against the map voice's sentences."""
+    voices_on_maps: bool = False
+    """The data sets' sentences guess at colours, counts and uses, which on a map are too often false."""
     land_cover_m: float = 8.0
     """Past this many metres a pixel, sentences speak of land cover."""
     confidence: tuple[float, ...] = (0.0, 1.0, 0.0)

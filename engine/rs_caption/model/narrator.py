@@ -7,13 +7,16 @@ from typing import Any
 import numpy as np
 
 from rs_caption.model import beam
+from rs_caption.model.attributes import Lexicon
 from rs_caption.model.backend import Backend, Floats
 from rs_caption.model.beam import Sentence
 from rs_caption.model.card import Card
 from rs_caption.model.confidence import signals
 from rs_caption.model.planning import Beliefs, is_coarse
+from rs_caption.model.wording import has_slip
 
-FLUENCY_WEIGHT = 0.05
+# Beside the worth of a true sentence, which is 1.
+FLUENCY_WEIGHT, SLIP, REPETITION = 0.05, 0.5, 0.03
 
 
 @dataclass(frozen=True)
@@ -56,10 +59,19 @@ class Narrator:
 
         def merit(sentence: Sentence) -> float:
             bonus = 0 if sentence.brief.plan else self._card.decoding.voice_bonus
-            return beliefs.worth(claims[sentence.words]) + bonus + FLUENCY_WEIGHT * sentence.fluency
+            style = FLUENCY_WEIGHT * sentence.fluency - SLIP * has_slip(sentence.words)
+            if sentence.brief.plan:
+                style -= REPETITION * _names_a_thing_twice(lexicon, sentence.words)
+            return beliefs.worth(claims[sentence.words]) + bonus + style
 
         different: dict[frozenset[int], Sentence] = {}
         for sentence in sorted(sentences, key=merit, reverse=True):
             different.setdefault(claims[sentence.words], sentence)
-        best_claims, best = next(iter(different.items()))
-        return Account(list(different.values()), signals(beliefs, best, best_claims), beliefs.tags(), vector)
+        best, *others = different.values()
+        sound = [best, *(other for other in others if not has_slip(other.words))]
+        return Account(sound, signals(beliefs, best, claims[best.words]), beliefs.tags(), vector)
+
+
+def _names_a_thing_twice(lexicon: Lexicon, words: Sequence[str]) -> bool:
+    named = [attribute for attribute, _ in lexicon.mentions(" ".join(words))]
+    return len(set(named)) < len(named)

@@ -33,6 +33,7 @@ class Beliefs:
     ) -> None:
         self._lexicon, self._decoding, self._voices = card.lexicon, card.decoding, voices
         self._coarse = is_coarse(card, resolution_m)
+        self._any_voice = resolution_m is None or card.decoding.voices_on_maps
         visible = card.lexicon.visible(resolution_m)
         self._sayable = visible & (present >= card.decoding.gate)
         self._present: list[float] = (present * visible).tolist()
@@ -68,7 +69,7 @@ class Beliefs:
             allowed[list(self._lexicon.with_parents(plan))] = True
             briefs.append(Brief(voice, plan, allowed))
         likest = max(Voice.RSICD, Voice.UCM, key=lambda voice: float(self._voices[voice]))
-        if not self._coarse and self._voices[likest] >= self._decoding.voice_certainty:
+        if self._any_voice and self._voices[likest] >= self._decoding.voice_certainty:
             briefs.insert(0, Brief(likest, frozenset(), self._sayable))
         return (briefs * count)[:count]
 

@@ -21,9 +21,7 @@ class TorchBackend:
         self.chips_a_pass = CHIPS_A_PASS[self._device.type]
         self._encoder = Encoder(card.backbone, self._device, torch.float16 if half else torch.float32)
         # The heads are a twentieth of the work, and float32 keeps close calls between words as on the CPU.
-        self._heads = Heads.of(card)
-        self._heads.load_state_dict({name: torch.from_numpy(array) for name, array in card.weights().items()})
-        self._heads.to(self._device).eval()
+        self._heads = Heads.trained(card).to(self._device)
 
     @torch.inference_mode()
     def encode(self, chips: Sequence[Chip]) -> Sequence[Any]:

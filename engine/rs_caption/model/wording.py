@@ -1,5 +1,6 @@
 """Facts about English words that both training and decoding need."""
 
+import re
 from collections.abc import Sequence
 from itertools import pairwise
 
@@ -13,6 +14,18 @@ _REPEATABLE = ", a an and are area at by field green in is it many mobile of on 
 COLOURS = frozenset(_COLOURS.split())
 REPEATABLE = frozenset(_REPEATABLE.split())
 """Any other word said twice is a stutter: "many buildings and many buildings"."""
+
+_MODIFIER = r"(?:large|small|long|wide|narrow|tall|dense|dark|straight|round|curved|curving|winding|,) "
+_SLIPS = re.compile(
+    rf"\ban? (?:{_MODIFIER})*(?:buildings|houses|trees|rows|roads|streets|fields|plots|warehouses|cars)\b"
+    r"|\bbetween an? (?!few\b)(?!.*\band\b)"
+    r"|\band (?:an? (?:\w+ of )?)?(?:\w+ )?\w+ and\b"
+)
+
+
+def has_slip(words: Sequence[str]) -> bool:
+    """Slips that no three words in a row show: "a long, low buildings", "between a road", "x and y and z"."""
+    return bool(_SLIPS.search(" ".join(words)))
 
 
 def stutters(words: Sequence[str]) -> bool:

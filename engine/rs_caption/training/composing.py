@@ -41,10 +41,10 @@ _ALONE = {
     "blank": ["the tile is blank or washed-out , with nothing to see"],
     "cloud": [
         "clouds cover the area and hide what lies below",
-        "the whole area is hidden under a layer of cloud",
+        "the area lies hidden under a layer of cloud",
     ],
-    "water": ["open water stretches across the whole area", "the whole area is covered by open water"],
-    "sea": ["the open sea stretches across the whole area"],
+    "water": ["a broad expanse of open water fills the view", "open water spreads across most of the area"],
+    "sea": ["the open sea spreads across most of the area"],
 }
 
 

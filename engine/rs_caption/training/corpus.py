@@ -1,7 +1,10 @@
 """Examples together with their features, ready to be cut into batches."""
 
 from collections.abc import Callable, Sequence
+from copy import copy
+from dataclasses import replace
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import torch
@@ -26,6 +29,11 @@ class Corpus:
         sample = training[np.linspace(0, len(training) - 1, min(SAMPLE, len(training))).astype(int)].numpy()
         self.standard_regions = _fitted(self.features.regions[sample, ::7].reshape(-1, backbone.region_size))
         self.standard_summary = _fitted(self.features.summary[sample])
+
+    def without(self, is_left_out: Callable[[Example], bool]) -> Self:
+        part = copy(self)
+        part.examples = [replace(e, split="left out") if is_left_out(e) else e for e in self.examples]
+        return part
 
     def rows(self, split: str, wanted: Callable[[Example], object] = bool) -> Tensor:
         chosen = [

@@ -47,7 +47,11 @@ def fit_attributes(corpus: Corpus, width: int, schedule: Schedule, checkpoint: P
         # The regions alone must find each attribute too, or their evidence would not mark where it is.
         local = _wrongness(peak(logits.evidence), targets[rows, 0], weights[rows, 0])
         whole = _wrongness(torch.stack([logits.present, logits.main], 1), targets[rows], weights[rows])
-        return whole + 0.5 * local + functional.cross_entropy(logits.voices, voices[rows], VOICE_WEIGHTS, ignore_index=IGNORED)
+        return (
+            whole
+            + 0.5 * local
+            + functional.cross_entropy(logits.voices, voices[rows], VOICE_WEIGHTS, ignore_index=IGNORED)
+        )
 
     fit(head, loss_of, lambda: torch.cat([labelled, sample(pictures, PICTURE_SHARE)]), schedule, checkpoint)
     return head

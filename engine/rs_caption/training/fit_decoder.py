@@ -19,7 +19,7 @@ from rs_caption.training.loop import Schedule, fit, sample
 
 PADDING = -1
 # The share of each voice's examples in an epoch; above 1, they come several times.
-EPOCH_SHARES = {Voice.MAP: 0.35, Voice.LAND_COVER: 0.4, Voice.RSICD: 1, Voice.UCM: 2}
+EPOCH_SHARES = {Voice.MAP: 0.5, Voice.LAND_COVER: 0.5, Voice.RSICD: 0.9, Voice.UCM: 2}
 GUIDANCE = 0.1
 
 

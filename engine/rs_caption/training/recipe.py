@@ -39,22 +39,22 @@ class Recipe:
     backbone: Backbone = Backbone()
     sizes: Sizes = Sizes()
     attributes: Schedule = Schedule(epochs=8, learning_rate=1.5e-3, batch_size=128, weight_decay=0.1)
-    decoder: Schedule = Schedule(epochs=18, learning_rate=2.5e-3, batch_size=96, weight_decay=0.05)
-    search: Schedule = Schedule(epochs=12, learning_rate=1e-3, batch_size=512, weight_decay=0.05)
+    decoder: Schedule = Schedule(epochs=18, learning_rate=4e-3, batch_size=96, weight_decay=0.05)
+    search: Schedule = Schedule(epochs=12, learning_rate=2e-3, batch_size=384, weight_decay=0.1)
 
 
 def train(examples: Sequence[Example], recipe: Recipe, work: Path, output: Path) -> Card:
     """Run again with the same `work` folder, it goes on where it stopped."""
     corpus, sizes = Corpus(examples, recipe.backbone, work), recipe.sizes
-    lineage = (
-        f"{recipe.seed}{recipe.backbone}{sizes}{recipe.attributes}{[(e.label, e.captions) for e in examples]}"
-    )
+    taught = [(example.label, example.captions) for example in examples]
+    lineage = repr((recipe.seed, recipe.backbone, sizes.attribute_head, recipe.attributes, taught))
 
-    def stage(name: str, schedule: Schedule) -> tuple[Schedule, Path]:
+    def stage(name: str, width: int, schedule: Schedule) -> tuple[int, Schedule, Path]:
+        """A stage's checkpoint is named for all that it follows from."""
         torch.manual_seed(recipe.seed)
-        return schedule, work / f"{name}-{digest(f'{lineage}{schedule}'.encode())}.pt"
+        return width, schedule, work / f"{name}-{digest(f'{lineage}{width}{schedule}'.encode())}.pt"
 
-    attribute_head = fit_attributes(corpus, sizes.attribute_head, *stage("attributes", recipe.attributes))
+    attribute_head = fit_attributes(corpus, *stage("attributes", sizes.attribute_head, recipe.attributes))
     seen = sightings(attribute_head, corpus)
     sentences, vocabulary = teach([example for example in examples if example.split == TRAIN])
     card = Card(output, output.name, recipe.backbone, sizes, Decoding(), ATTRIBUTES, tuple(vocabulary.words))
@@ -62,10 +62,10 @@ def train(examples: Sequence[Example], recipe: Recipe, work: Path, output: Path)
     heads.standard_regions, heads.standard_summary = corpus.standard_regions, corpus.standard_summary
     heads.attribute_head = attribute_head
     heads.decoder = fit_decoder(
-        corpus, seen, sentences, vocabulary, sizes.decoder, *stage("decoder", recipe.decoder)
+        corpus, seen, sentences, vocabulary, *stage("decoder", sizes.decoder, recipe.decoder)
     )
     heads.search_head = fit_search(
-        corpus, seen.attributes, sizes.search_head, *stage("search", recipe.search)
+        corpus, seen.attributes, *stage("search", sizes.search_head, recipe.search)
     )
     export(card, heads, vocabulary)
     return calibrated(card, corpus)

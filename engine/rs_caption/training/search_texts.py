@@ -21,7 +21,9 @@ NARROWER_WEIGHT = 0.25
 STRANGER_COSINE = 0.5
 _FRAMES = ("large {}", "small {}", "area of {}", "{} from above", "aerial view of {}", "{} and more {}")
 _LINKS = ("near", "and", "with", "next to", "beside", "by the", "at the", "in the", "surrounded by")
-_TOPIC_OF = {LEXICON.index[t.attributes[0]]: number for number, t in enumerate(TOPICS) if len(t.attributes) == 1}
+_TOPIC_OF = {
+    LEXICON.index[t.attributes[0]]: number for number, t in enumerate(TOPICS) if len(t.attributes) == 1
+}
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,8 @@ def strangers(taught: Sequence[str], encoder: SentenceEncoder, random: Random) -
     unused = [word for word in known_words() if len(word) > 3 and word not in used]
     words = random.sample(unused, min(count, len(unused)))
     pairs = [" ".join(random.sample(words, 2)) for _ in range(count // 8)]
-    gibberish = ["".join(random.choices(ascii_lowercase, k=random.randint(3, 10))) for _ in range(count // 20)]
+    gibberish = [
+        "".join(random.choices(ascii_lowercase, k=random.randint(3, 10))) for _ in range(count // 20)
+    ]
     vectors = encoder.encode([*words, *pairs, *gibberish])
     return vectors[(vectors @ encoder.encode(PHRASES).T).max(axis=1) < STRANGER_COSINE]

@@ -1,5 +1,6 @@
 """The sentences that the decoder learns for each example, and the vocabulary that they make."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cache
@@ -12,44 +13,38 @@ from rs_caption.model.voices import Voice
 from rs_caption.model.wording import stutters
 from rs_caption.training.cleaning import clean, without_colours
 from rs_caption.training.composing import compose
-from rs_caption.training.concepts import LEXICON
+from rs_caption.training.concepts import LEXICON, indices
 from rs_caption.training.example import Example, Source
 from rs_caption.training.labels import Label
 
 MAX_WORDS = 20
 # Typos are rare among different sentences, however often one sentence was pasted.
 FEWEST_SENTENCES = 5
-COMPOSED_SHARE = 0.25
+# A beam search prefers a template to any freer sentence, so only plans with fewer than this get one.
+ENOUGH_FOR_A_PLAN = 3
+COMPOSED_SHARE = 0.3
+# Labelled sentences about these speak of details, such as surf or rocks, that drawn scenes lack.
+ALWAYS_COMPOSED = indices("water", "cloud", "snow", "blank")
 
+_COUNTING = re.compile(r"\btwo (?!(\w+ )?(roads|streets|highways)\b)")
 _clean = cache(clean)
 
 
 def teach(examples: Sequence[Example]) -> tuple[list[list[list[str]]], Vocabulary]:
     """For each example its sentences, as words; any with a rare word is left out."""
-    random = Random(0)
-    written = [_sentences(example, random) for example in examples]
-    counts = Counter(
-        word for sentence in {s for own in written for s in own} for word in set(sentence.split())
-    )
-    composed = {
-        word
-        for example, own in zip(examples, written, strict=True)
-        if not example.captions
-        for s in own
-        for word in s.split()
-    }
-    words = [
-        "<stop>",
-        *sorted(composed | {word for word, count in counts.items() if count >= FEWEST_SENTENCES}),
-    ]
+    written = [_written(example) for example in examples]
+    composed = _composed(examples, written)
+    counts = Counter(word for sentence in set().union(*written) for word in set(sentence.split()))
+    known = {word for word, count in counts.items() if count >= FEWEST_SENTENCES}
+    words = ["<stop>", *sorted(known.union(*map(str.split, composed.values())))]
     index = {word: place for place, word in enumerate(words)}
     taught = [
         [
             sentence
-            for sentence in map(str.split, own)
-            if len(sentence) <= MAX_WORDS and set(sentence) <= index.keys()
+            for sentence in map(str.split, [composed[row]] if row in composed else own)
+            if len(sentence) <= MAX_WORDS and set(sentence) <= index.keys() and not stutters(sentence)
         ]
-        for own in written
+        for row, own in enumerate(written)
     ]
     trigrams = {
         (example.voice, *trigram)
@@ -64,20 +59,37 @@ def _trigrams(words: list[int]) -> Iterator[tuple[int, int, int]]:
     return zip(words, words[1:], words[2:], strict=False)
 
 
-def _sentences(example: Example, random: Random) -> list[str]:
+def _written(example: Example) -> list[str]:
     cleaned = [sentence for caption in example.captions if (sentence := _clean(caption))]
-    if not example.label:
+    if not (label := example.label):
         return cleaned
-    if example.source == Source.DRAWN or (
-        example.source == Source.DEGRADED and random.random() < COMPOSED_SHARE
-    ):
-        composed = compose(
-            _some_plan(example.label, random), random, coarse=example.voice == Voice.LAND_COVER
-        )
-        return [] if stutters(composed.split()) else [composed]
-    # Colours shift from sensor to sensor, so on a map they are the words most often false.
-    plain = filter(None, map(without_colours, cleaned))
-    return [sentence for sentence in plain if not example.label.invented(LEXICON.claims(sentence))]
+    # On a map, colours and counts are the words most often false.
+    plain = (sentence for sentence in map(without_colours, cleaned) if sentence)
+    return [s for s in plain if not label.invented(LEXICON.claims(s)) and not _COUNTING.search(s)]
+
+
+def _composed(examples: Sequence[Example], written: Sequence[list[str]]) -> dict[int, str]:
+    """By row, for the examples that learn a composed sentence in place of their own."""
+    random, composed = Random(0), {}
+    plans = Counter(
+        LEXICON.most_specific(LEXICON.claims(sentence))
+        for example, own in zip(examples, written, strict=True)
+        if example.source == Source.TILE
+        for sentence in own
+    )
+    for row, example in enumerate(examples):
+        drawn, coarse = example.source == Source.DRAWN, example.voice == Voice.LAND_COVER
+        if example.label and (
+            drawn or (example.source == Source.DEGRADED and random.random() < COMPOSED_SHARE)
+        ):
+            plan = _some_plan(example.label, random)
+            if (
+                coarse
+                or plans[frozenset(plan)] < ENOUGH_FOR_A_PLAN
+                or (drawn and ALWAYS_COMPOSED.issuperset(plan))
+            ):
+                composed[row] = compose(plan, random, coarse=coarse)
+    return composed
 
 
 def _some_plan(label: Label, random: Random) -> list[int]:

@@ -17,7 +17,7 @@ from rs_caption.model.wording import written
 from rs_caption.training.corpus import Corpus
 from rs_caption.training.labels import Label
 
-ORBIT_RESOLUTION_M = 10.0
+RESOLUTIONS_M = {Voice.MAP: 0.5, Voice.LAND_COVER: 10.0}
 BRIEFS = 3
 
 
@@ -37,7 +37,7 @@ def narrate(card: Card, corpus: Corpus, rows: Sequence[int]) -> list[Said]:
             for part in (corpus.features.regions, corpus.features.summary)
         ]
         (account,) = narrator.narrate(
-            features, [ORBIT_RESOLUTION_M if corpus.coarse[row] else None], [False], BRIEFS
+            features, [RESOLUTIONS_M.get(corpus.examples[row].voice)], [False], BRIEFS
         )
         best = account.sentences[0]
         said.append(

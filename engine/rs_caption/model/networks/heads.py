@@ -40,12 +40,18 @@ class Heads(nn.Module):
     def of(cls, card: Card) -> Self:
         return cls(card.backbone, card.sizes, len(card.attributes), len(card.words))
 
+    @classmethod
+    def trained(cls, card: Card) -> Self:
+        heads = cls.of(card)
+        heads.load_state_dict({name: torch.from_numpy(array) for name, array in card.weights().items()})
+        return heads.eval()
+
     def forward(self, regions: Tensor, summary: Tensor, coarse: Tensor) -> tuple[Tensor, ...]:
         """The parts of a `Perception`, in order."""
         regions, summary = self.standard_regions(regions), self.standard_summary(summary)
         logits = self.attribute_head(regions, summary, coarse)
         present, main = logits.present.sigmoid(), logits.main.sigmoid()
         attributes = torch.cat([present, main], 1)
-        vector = self.search_head(regions, summary, attributes)
+        vector = self.search_head(summary, attributes)
         memory = self.decoder.reader(regions, summary, attributes, logits.evidence)
         return present, main, logits.voices.softmax(1), vector, *memory

@@ -97,7 +97,7 @@ def _cover(name: str, crops: Sequence[Crop], random: Generator) -> Canvas:
     pieces += (pieces.mean((0, 1, 2)) - pieces.mean((1, 2), keepdims=True)) * (0.3 if parcelled else 0.95)
     count = 3 * SIZE // (2 * side) + 1
     rows = [
-        np.hstack([np.rot90(random.choice(pieces), random.integers(4)) for _ in range(count)])
+        np.hstack([np.rot90(random.choice(pieces), int(random.integers(4))) for _ in range(count)])
         for _ in range(count)
     ]
     staggered = np.vstack([np.roll(row, random.integers(side), 1) for row in rows])

@@ -44,7 +44,7 @@ def degraded(crop: Crop, seed: int) -> Chip:
 
 
 def turned(crop: Crop, random: np.random.Generator, size: int = SIZE) -> Chip:
-    return resized(np.rot90(crop.read(), random.integers(4))[:: random.choice([-1, 1])], size)
+    return resized(np.rot90(crop.read(), int(random.integers(4)))[:: random.choice([-1, 1])], size)
 
 
 def photographed(canvas: Canvas, random: np.random.Generator, *, recolour: bool = True) -> Chip:
