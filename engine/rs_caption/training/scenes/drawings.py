@@ -61,6 +61,16 @@ def adjoining(first: Ground, second: Ground, seed: int) -> Chip:
 def from_orbit(covers: Sequence[LandCover], seed: int) -> Chip:
     """Land cover at some 10 to 100 m a pixel; each cover lies on part of those before it."""
     random = default_rng(seed)
+    return photographed(_land(covers, random), random)
+
+
+def cumulus(covers: Sequence[LandCover], share: float, seed: int) -> Chip:
+    random = default_rng(seed)
+    canvas = nature.under_cumulus(_land(covers, random), share, random)
+    return photographed(canvas, random, recolour=random.random() < 0.3)
+
+
+def _land(covers: Sequence[LandCover], random: Generator) -> Canvas:
     canvas = _cover(*covers[0], random)
     for name, crops in covers[1:]:
         share = random.uniform(0.22, 0.42)
@@ -74,7 +84,7 @@ def from_orbit(covers: Sequence[LandCover], seed: int) -> Chip:
         else:
             edge = fractal(random, 1.9 if name == "water" else 1.5)
             canvas = blend(canvas, _cover(name, crops, random), share_mask(edge, share, 0.08))
-    return photographed(canvas, random)
+    return canvas
 
 
 def _painted(ground: Ground, random: Generator) -> Canvas:

@@ -10,7 +10,7 @@ from rs_caption.training.example import Example, Source
 from rs_caption.training.features import Drawing
 from rs_caption.training.labels import Label, LabelledTile
 from rs_caption.training.scenes import drawings
-from rs_caption.training.scenes.drawings import Ground
+from rs_caption.training.scenes.drawings import Ground, LandCover
 
 # What spreads over a whole crop, so that any large part of the crop shows it.
 SPREADING = indices(
@@ -18,6 +18,7 @@ SPREADING = indices(
     "desert", "mountains",
 )  # fmt: skip
 UNDER_SNOW = indices("grass", "shrubs", "farmland", "bare land", "desert")
+ON_MOUNTAINS = indices("bare land", "forest", "grass")
 WATER = Label.of("water")
 CLOUD, SNOW, MOUNTAINS = (LEXICON.index[name] for name in ("cloud", "snow", "mountains"))
 ORBIT_BASES = {
@@ -54,10 +55,11 @@ def drawn_examples(tiles: Sequence[LabelledTile], split: str, scale: float) -> l
         chooser.half_empty: 350,
         chooser.adjoining: 800,
         chooser.from_orbit: 1300,
+        chooser.cumulus: 450,
     }
     examples = []
     for choose, count in kinds.items():
-        voice = Voice.LAND_COVER if choose == chooser.from_orbit else Voice.MAP
+        voice = Voice.LAND_COVER if choose in (chooser.from_orbit, chooser.cumulus) else Voice.MAP
         for number in range(round(count * scale)):
             random = Random(f"{split} {choose.__name__} {number}")
             drawing, label = choose(random, random.getrandbits(32))
@@ -136,19 +138,21 @@ class _Chooser:
             dict.fromkeys(name for name in names if name != "river" or "water" not in names),
             key="cloud".__eq__,
         )
-        pools = [self._pure.get(name, []) for name in names]
-        covers = tuple(
-            (name, tuple(random.choices(pool, k=8 if pool else 0)))
-            for name, pool in zip(names, pools, strict=True)
-        )
-        unsure = (
-            indices("bare land", "forest", "grass")
-            if "mountains" in names
-            else indices("desert")
-            if "bare land" in names
-            else ()
-        )
-        return partial(drawings.from_orbit, covers, seed), Label.of(*names, unsure=unsure)
+        unsure = ON_MOUNTAINS if "mountains" in names else indices("desert") if "bare land" in names else ()
+        drawing = partial(drawings.from_orbit, self._covers(names, random), seed)
+        return drawing, Label.of(*names, unsure=unsure)
+
+    def cumulus(self, random: Random, seed: int) -> Scene:
+        land = random.choice(["forest", "forest", "farmland", "mountains", "bare land", "buildings"])
+        names = random.choice([["water"], [land], [land], ["water", land], [land, "water"]])
+        share = round(random.uniform(0.06, 0.6), 2)
+        unsure = ON_MOUNTAINS if "mountains" in names else ()
+        drawing = partial(drawings.cumulus, self._covers(names, random), share, seed)
+        return drawing, Label.of(*names, "cloud", unsure=unsure)
+
+    def _covers(self, names: Sequence[str], random: Random) -> tuple[LandCover, ...]:
+        pools = {name: self._pure.get(name, []) for name in names}
+        return tuple((name, tuple(random.choices(pool, k=8 if pool else 0))) for name, pool in pools.items())
 
     def _ground(self, random: Random, water: float) -> tuple[Ground, Label]:
         tile = random.choice(self._even)

@@ -68,6 +68,18 @@ def clouded(ground: Canvas, share: float, random: Generator, *, puffy: bool = Fa
     return blend(ground * (1 - shadow), cloud, cover * (1 if share == 1 else random.uniform(0.7, 1)))
 
 
+def under_cumulus(ground: Canvas, share: float, random: Generator) -> Canvas:
+    """Small bright clouds in fields and streets, with their shadows, as seen from orbit."""
+    along, across = _frequencies(random)
+    cells = np.hypot(along * random.uniform(1, 1.6), across) * _log_uniform(random, 7, 40)
+    puffs = _filtered(random, cells / (1 + cells**3))
+    density = puffs + random.uniform(0.5, 2.2) * fractal(random, 2, random.uniform(1, 2))
+    cover = share_mask(density, share, random.uniform(0.3, 1.4))
+    shadow = np.roll(cover, random.integers(1, 7, 2), (0, 1)) * random.uniform(0.2, 0.8)
+    exposed = ground * min(1, random.uniform(35, 130) / (ground.mean() + 1))
+    return blend(exposed * (1 - shadow), random.uniform(225, 275) + random.uniform(0, 14) * puffs, cover)
+
+
 def snowed(ground: Canvas, share: float, relief: float, random: Generator) -> Canvas:
     """Snow on the brightest `share` of the ground. `relief` keeps the ground's shading, as blue shadows."""
     light = ground.mean(2, keepdims=True)
