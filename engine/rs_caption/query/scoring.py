@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from rs_caption.model.relevance import log_odds
 from rs_caption.query import vectors
+from rs_caption.query.aim import aim_at
 from rs_caption.query.parsing import Query, Reading, Subject
 from rs_caption.query.segment import Segment
 from rs_caption.query.terms import Term
@@ -37,13 +38,17 @@ class Question:
 
     def __init__(self, query: Query, segments: Sequence[Segment], *, words_only: bool) -> None:
         self.query, self.words_only = query, words_only
-        texts = {subject.text for subject in query.subjects if subject.text and not words_only}
-        self.vectors = {text: vectors.encode(text) for text in texts}
         rows = sum(map(len, segments))
-        self.rarity = {}
-        for term in {term for subject in query.subjects for term in subject.terms}:
-            uses = sum(s.words.frequency(stems) for stems in (term.stems, *term.synonyms) for s in segments)
-            self.rarity[term] = math.log(1 + (rows + 1) / (uses + 1))
+        uses = {
+            term: sum(s.words.frequency(stems) for stems in (term.stems, *term.synonyms) for s in segments)
+            for term in {term for subject in query.subjects for term in subject.terms}
+        }
+        self.rarity = {term: math.log(1 + (rows + 1) / (count + 1)) for term, count in uses.items()}
+        self.aims = {
+            subject: aim_at(subject, is_in_layer=all(uses[term] for term in subject.terms))
+            for subject in set(query.subjects)
+            if subject.text and not words_only
+        }
 
     def scores(self, segment: Segment) -> Floats:
         """From 0 to 1, and 0 for each row that is no hit."""
@@ -99,13 +104,14 @@ class _Judge:
 
     def _meaning(self, subject: Subject, rows: Rows | slice) -> tuple[Floats, NDArray[np.bool_]]:
         """Each row's log odds, and whether they come from its text and not its image."""
-        segment, vector = self.segment, self.question.vectors.get(subject.text)
+        segment, aim = self.segment, self.question.aims.get(subject)
         texts = segment.text_of_row[rows]
         is_text = texts >= 0
-        if vector is None:
+        if aim is None:
             return np.full(len(texts), -TEXT_SHARPNESS * TEXT_MIDPOINT, np.float32), is_text
-        meaning = log_odds(vectors.cosines(segment.image_vectors[rows], segment.image_scales[rows], vector))
-        of_texts = vectors.cosines(segment.text_vectors, segment.text_scales, vector)
+        of_images = vectors.cosines(segment.image_vectors[rows], segment.image_scales[rows], aim.for_images)
+        meaning = log_odds(of_images) - aim.doubt
+        of_texts = vectors.cosines(segment.text_vectors, segment.text_scales, aim.for_texts)
         of_texts[segment.text_scales == 0] = _TEXT_USUAL_COSINE
         meaning[is_text] = TEXT_SHARPNESS * (of_texts[texts[is_text]] - TEXT_MIDPOINT)
         return meaning, is_text

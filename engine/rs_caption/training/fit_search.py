@@ -1,33 +1,125 @@
-"""Train the search head to lie near the sentences that describe a chip."""
+"""Train the search head, so that a chip's vector answers any text.
 
+Captions teach it to tell one chip from the next. Phrasings of the attributes teach it all that a chip
+holds, and, with texts that no chip shows, how sure to be: that lets a search say that nothing matches.
+"""
+
+from collections.abc import Sequence
 from pathlib import Path
+from random import Random
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from rs_caption.model.networks.search_head import SearchHead
+from rs_caption.model.phrasings import TOPICS
+from rs_caption.model.relevance import log_odds
 from rs_caption.model.sentences import SentenceEncoder
-from rs_caption.training.concepts import LEXICON
+from rs_caption.training.concepts import LEXICON, indices
 from rs_caption.training.corpus import Corpus
 from rs_caption.training.examples import TRAIN
-from rs_caption.training.loop import Schedule, fit
+from rs_caption.training.loop import Schedule, fit, sample
+from rs_caption.training.search_hubs import set_hub_check
+from rs_caption.training.search_texts import Question, caption_question, phrasings, strangers
 
-TEMPERATURE = 0.05
+LABELLED_SHARE = 0.5
+ASKED_A_STEP, STRANGERS_A_STEP = 320, 160
+TOPIC_WEIGHT, STRANGER_WEIGHT, OWN_WEIGHT, CONFLICT_WEIGHT = 20.0, 60.0, 0.3, 2.0
+MINOR = 0.8
+"""The target for a thing that is there but not main, so that tiles full of it come first."""
+LABEL_TRUST = 0.5
+"""The rest of a target is the attribute head's belief, which is smoother than the labels."""
 
 
-def fit_search(corpus: Corpus, attributes: Tensor, width: int, schedule: Schedule, checkpoint: Path) -> SearchHead:
+class _Bank:
+    """Questions as tensors."""
+
+    def __init__(self, questions: Sequence[Question], encoder: SentenceEncoder) -> None:
+        self.vectors = torch.from_numpy(encoder.encode([question.text for question in questions]))
+        self.weights = torch.tensor([float(question.weight) for question in questions])
+        self.topics = torch.zeros(len(questions), len(TOPICS))
+        for row, question in enumerate(questions):
+            self.topics[row, list(question.topics)] = 1
+
+    def chances(self, shown: Tensor, asked: Tensor) -> Tensor:
+        """That each chip shows all the topics of each question."""
+        return (shown.clamp(min=1e-4).log() @ self.topics[asked].T).exp()
+
+
+def fit_search(
+    corpus: Corpus, attributes: Tensor, width: int, schedule: Schedule, checkpoint: Path
+) -> SearchHead:
     head = SearchHead(corpus.backbone, len(LEXICON), width)
-    rows = corpus.rows(TRAIN, lambda example: example.captions)
-    texts = sorted({caption for row in rows.tolist() for caption in corpus.examples[row].captions})
-    vectors = dict(zip(texts, torch.from_numpy(SentenceEncoder().encode(texts)), strict=True))
+    encoder, random = SentenceEncoder(), Random(0)
+    labelled = corpus.rows(TRAIN, lambda example: example.label)
+    pictures = corpus.rows(TRAIN, lambda example: not example.label)
+    written, own_captions = _captions(corpus)
+    labels = [label for row in labelled.tolist() if (label := corpus.examples[row].label)]
+    phrased = list(phrasings(labels, random))
+    captions, questions = _Bank(written, encoder), _Bank(phrased, encoder)
+    absent = torch.from_numpy(
+        strangers([question.text for question in (*written, *phrased)], encoder, random)
+    )
+    often = torch.tensor([1.0 if len(question.topics) > 1 else 4.0 for question in phrased])
+    shown = _shown(corpus, attributes)
 
-    def loss_of(batch: Tensor) -> Tensor:
-        captions = [corpus.examples[row].captions for row in batch.tolist()]
-        said = torch.stack([vectors[own[int(torch.randint(len(own), ()))]] for own in captions])
-        logits = said @ head(corpus.regions(batch), corpus.summary(batch), attributes[batch]).T / TEMPERATURE
-        own = torch.arange(len(batch))
-        return functional.cross_entropy(logits, own) + functional.cross_entropy(logits.T, own)
+    def loss_of(rows: Tensor) -> Tensor:
+        vectors = head.unchecked(corpus.summary(rows), attributes[rows])
+        asked = torch.multinomial(often, ASKED_A_STEP)
+        odds, chances = log_odds(vectors @ questions.vectors[asked].T), questions.chances(shown[rows], asked)
+        loss = TOPIC_WEIGHT * functional.binary_cross_entropy_with_logits(
+            odds, chances, pos_weight=questions.weights[asked]
+        )
+        unheard_of = absent[torch.randint(len(absent), (STRANGERS_A_STEP,))]
+        loss += STRANGER_WEIGHT * functional.softplus(log_odds(vectors @ unheard_of.T)).mean()
+        return loss + _caption_loss(
+            vectors, [own_captions[row] for row in rows.tolist()], captions, shown[rows]
+        )
 
-    fit(head, loss_of, lambda: rows, schedule, checkpoint)
+    fit(head, loss_of, lambda: torch.cat([pictures, sample(labelled, LABELLED_SHARE)]), schedule, checkpoint)
+    if described := [row for row, own in enumerate(own_captions) if own]:
+        rows = torch.tensor(described[::3])
+        with torch.no_grad():
+            chips = head.unchecked(corpus.summary(rows), attributes[rows])
+        set_hub_check(head.hub_check, chips, captions.vectors, questions.vectors[often > 1])
     return head
+
+
+def _caption_loss(
+    vectors: Tensor, own_captions: Sequence[list[int]], captions: _Bank, shown: Tensor
+) -> Tensor:
+    """Each caption should pick its chip out of the batch, each chip its captions, and both be likely."""
+    chips = torch.tensor([chip for chip, own in enumerate(own_captions) for _ in own], dtype=torch.int64)
+    if not len(chips):
+        return vectors.new_zeros(())
+    said, texts = torch.tensor([text for own in own_captions for text in own]).unique(return_inverse=True)
+    odds = log_odds(vectors @ captions.vectors[said].T)
+    own = odds[chips, texts]
+    picking = odds.logsumexp(0)[texts] - own + 0.3 * (odds.logsumexp(1)[chips] - own)
+    conflict = (1 - captions.chances(shown, said)) ** 4 * functional.softplus(odds)
+    return picking.mean() + OWN_WEIGHT * functional.softplus(-own).mean() + CONFLICT_WEIGHT * conflict.mean()
+
+
+def _captions(corpus: Corpus) -> tuple[list[Question], list[list[int]]]:
+    """The training captions, and each example's places among them."""
+    written = [example.captions if example.split == TRAIN else () for example in corpus.examples]
+    questions = {
+        caption: caption_question(caption) for caption in dict.fromkeys(c for own in written for c in own)
+    }
+    places = {question: place for place, question in enumerate(dict.fromkeys(questions.values()))}
+    return list(places), [sorted({places[questions[caption]] for caption in own}) for own in written]
+
+
+def _shown(corpus: Corpus, attributes: Tensor) -> Tensor:
+    """How plainly each example shows each topic."""
+    present, main = attributes.chunk(2, dim=1)
+    plainly = MINOR * present + (1 - MINOR) * main
+    for row, example in enumerate(corpus.examples):
+        if label := example.label:
+            stated = torch.zeros(len(LEXICON))
+            stated[list(label.possible)] = plainly[row, list(label.possible)]
+            stated[list(label.certain)] = MINOR
+            stated[list(LEXICON.with_parents(label.main))] = 1
+            plainly[row] += LABEL_TRUST * (stated - plainly[row])
+    return torch.stack([plainly[:, sorted(indices(*topic.attributes))].amax(1) for topic in TOPICS], 1)
