@@ -19,6 +19,7 @@ from qgis.core import (
 )
 
 from ..captioning.job import Job, describe_failures, describe_summary
+from ..captioning.labels import label_with_sentences
 from ..captioning.layers import TABLE
 from ..errors import PluginError
 from ..imagery.area import describe_area
@@ -99,6 +100,7 @@ class _StoredStyle(QgsProcessingLayerPostProcessorInterface):
         self, layer: QgsMapLayer, context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> None:
         layer.loadDefaultStyle()
+        label_with_sentences(layer)
 
 
 class CaptionRaster(_Captioning):

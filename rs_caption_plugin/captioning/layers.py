@@ -6,6 +6,8 @@ from pathlib import Path
 
 from qgis.core import QgsMapLayer, QgsProject, QgsProviderRegistry, QgsVectorLayer
 
+from .labels import label_with_sentences
+
 TABLE = "captions"
 _FIELDS = {"tile_id", "source", "caption", "correction", "tags"}
 
@@ -49,6 +51,7 @@ def show_layer(path: Path) -> QgsVectorLayer | None:
     layer = open_layer(path)
     if not layer.isValid():
         return None
+    label_with_sentences(layer)
     add_on_top(layer)
     return layer
 

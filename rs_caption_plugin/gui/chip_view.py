@@ -10,7 +10,7 @@ from qgis.PyQt.QtGui import QColor, QImage, QPainter, QPaintEvent
 from qgis.PyQt.QtWidgets import QLabel, QSizePolicy, QWidget
 
 Weights = Sequence[Sequence[float]]
-_DARKEST = 205
+_DARKEST = 195
 
 
 class ChipView(QWidget):
@@ -50,7 +50,7 @@ def _shade(weights: Weights) -> QImage:
     shade = QImage(len(weights[0]), len(weights), QImage.Format.Format_ARGB32)
     for y, row in enumerate(weights):
         for x, weight in enumerate(row):
-            shade.setPixelColor(x, y, QColor(0, 0, 20, round(_DARKEST * (1 - weight / highest) ** 2)))
+            shade.setPixelColor(x, y, QColor(0, 0, 20, round(_DARKEST * (1 - weight / highest) ** 3)))
     return shade
 
 

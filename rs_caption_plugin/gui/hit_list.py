@@ -73,12 +73,13 @@ class HitList(QListWidget):
     def _draw(self, row: int, hit: Hit) -> None:
         crs = self._canvas.mapSettings().destinationCrs()
         box = reproject(hit.feature.geometry(), self._crs, crs).boundingBox()
-        side = max(box.width(), box.height()) or _SIDE * self._canvas.mapUnitsPerPixel()
+        side = (box.width() + box.height()) / 2 or _SIDE * self._canvas.mapUnitsPerPixel()
         layers = self._imagery_of(hit)
         settings = QgsMapSettings()
         settings.setLayers(layers)
         settings.setDestinationCrs(crs)
         settings.setTransformContext(QgsProject.instance().transformContext())
+        settings.setBackgroundColor(self.palette().alternateBase().color())
         settings.setOutputSize(QSize(2 * _SIDE, 2 * _SIDE))  # scaled down, it is smoother
         settings.setExtent(QgsRectangle.fromCenterAndSize(box.center(), side, side))
         job = QgsMapRendererSequentialJob(settings)

@@ -17,6 +17,7 @@ from ..runtime.warm_engine import Caller, WarmEngine
 from ..search.export import save_hits
 from ..search.searchable import Hit, text_of
 from ..text import tr
+from .highlight import highlight
 from .hit_list import HitList
 from .messages import announce, complain
 from .overlay import Mark, Overlay
@@ -73,15 +74,9 @@ class SearchPanel(Panel):
         self.search(like=tile_id)
 
     def update_map(self) -> None:
-        hits = self.hits if self.is_active else []
-        lowest, highest = (pick((hit.score for hit in hits), default=0) for pick in (min, max))
-        marks = []
-        for hit in reversed(hits):
-            strength = (hit.score - lowest) / (highest - lowest) if highest > lowest else 1
-            line = QColor(255, round(225 * (1 - strength)), 0)  # from yellow to red
-            fill = QColor(line.red(), line.green(), 0, round(30 + 90 * strength))
-            marks.append(Mark(hit.feature.geometry(), line, 2, fill))
-        self._shading.show([mark for mark in marks if not mark.shape.isNull()], self._crs())
+        layer = self.form.layer.currentLayer()
+        marks = highlight(self.hits, layer.extent()) if self.is_active and self.hits else []
+        self._shading.show(marks, self._crs())
         self._chosen.clear()
 
     def shut_down(self) -> None:

@@ -35,6 +35,7 @@ def run() -> None:
         status = 1
     sys.stdout.flush()
     Path(order["status"]).write_text(str(status))
+    QgsProject.instance().clear()
     QgsProject.instance().setDirty(False)
     iface.actionExit().trigger()
 

@@ -38,7 +38,7 @@ userLocale=en_US
 
 def prepare(home: Path) -> dict[str, str]:
     """Returns the variables that move the user's folders into `home`."""
-    for folder in ("profiles/default/QGIS", "config", "data", "Documents"):
+    for folder in ("profiles/default/QGIS", "config", "data", "Documents", "tmp"):
         (home / folder).mkdir(parents=True)
     for version in (3, 4):
         (home / f"profiles/default/QGIS/QGIS{version}.ini").write_text(_SETTINGS)
@@ -49,6 +49,7 @@ def prepare(home: Path) -> dict[str, str]:
         "XDG_CONFIG_HOME": str(home / "config"),
         "XDG_DATA_HOME": str(home / "data"),
         "XDG_RUNTIME_DIR": str(home),
+        "TMPDIR": str(home / "tmp"),  # or QGIS would call the documents temporary
         "QT_QPA_PLATFORM": "xcb",
         "QGIS_CUSTOM_CONFIG_PATH": str(home),
     }

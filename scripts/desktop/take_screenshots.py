@@ -10,7 +10,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from qgis.core import QgsPointXY, QgsProject
+from qgis.core import QgsPointXY, QgsProject, QgsRectangle
 from qgis.PyQt.QtCore import QStandardPaths, Qt
 from qgis.PyQt.QtWidgets import QDockWidget, QToolBar
 from qgis.utils import iface
@@ -18,7 +18,7 @@ from stage import click_map, pause, plugin_dock, wait_until
 
 IMAGES = Path(__file__).resolve().parents[2] / "docs" / "images"
 CAR_PARK = (0.6, 0.85)  # as shares of the scene, from its south-west corner
-QUERY = "water near trees"
+QUERY = "a river"
 
 
 def save(name: str) -> None:
@@ -29,14 +29,19 @@ def save(name: str) -> None:
     iface.mainWindow().grab().save(str(IMAGES / f"qgis-{name}.jpg"), quality=78)
 
 
+def at(scene: QgsRectangle, across: float, up: float) -> QgsPointXY:
+    return QgsPointXY(scene.xMinimum() + across * scene.width(), scene.yMinimum() + up * scene.height())
+
+
 def tidy_window() -> None:
     window = iface.mainWindow()
     window.resize(1280, 800)
     window.findChild(QDockWidget, "Browser").hide()
     for bar in window.findChildren(QToolBar):
         if bar.parent() is window:
+            window.removeToolBarBreak(bar)
             bar.setVisible(bar in (iface.fileToolBar(), iface.mapNavToolToolBar(), iface.pluginToolBar()))
-    window.resizeDocks([window.findChild(QDockWidget, "Layers")], [190], Qt.Orientation.Horizontal)
+    window.resizeDocks([window.findChild(QDockWidget, "Layers")], [215], Qt.Orientation.Horizontal)
 
 
 def main(autzen: str) -> None:
@@ -63,10 +68,13 @@ def main(autzen: str) -> None:
     dock.caption.button.click()
     wait_until(lambda: not dock.caption.is_busy)
 
-    across, up = CAR_PARK
-    point = QgsPointXY(scene.xMinimum() + across * scene.width(), scene.yMinimum() + up * scene.height())
+    canvas.setExtent(QgsRectangle(at(scene, 0.33, 0.6), at(scene, 0.9, 1)))
+    canvas.refresh()
+    wait_until(lambda: "already" in dock.caption.status.text())
+    save("captions")
+
     dock.open(dock.inspect)
-    click_map(point)
+    click_map(at(scene, *CAR_PARK))
     wait_until(dock.inspect.card.isVisible)
     words = dock.inspect.card.sentence.words
     nouns = [index for index, word in enumerate(words) if word.lower().startswith(("car", "parking"))]
@@ -75,6 +83,7 @@ def main(autzen: str) -> None:
 
     dock.open(dock.search)
     dock.search.form.words.setText(QUERY)
+    dock.search.form.top.setValue(10)
     dock.search.form.button.click()
     wait_until(lambda: "…" not in dock.search.status.text())
     canvas.zoomToFullExtent()

@@ -71,6 +71,15 @@ def marks():
     return [item for item in items if isinstance(item, QgsRubberBand) and item.numberOfVertices()]
 
 
+def labels():
+    canvas = iface.mapCanvas()
+    canvas.refresh()
+    QTest.qWait(50)
+    canvas.waitWhileRendering()
+    placed = canvas.labelingResults().labelsWithinRect(canvas.extent()) if canvas.labelingResults() else []
+    return {" ".join(label.labelText.split()) for label in placed}
+
+
 def preview(dock):
     QTest.qWait(400)
     return wait_until(lambda: "…" not in dock.caption.status.text() and dock.caption.status.text())

@@ -14,6 +14,7 @@ from analyst import (
     click_map,
     command_line,
     file_of,
+    labels,
     look_at,
     marks,
     messages,
@@ -44,6 +45,8 @@ def test_one_button_previews_then_captions_as_the_command_line_does(dock, scene,
     assert file_of(layer) == tmp_path / "ortho captions.gpkg"
     assert (layer.featureCount(), layer.renderer().type()) == (6, "categorizedSymbol")
     assert layer.extent().area() == pytest.approx(scene.extent().area(), rel=1e-3)
+    look_at(*box(0, 0, 2, 2))
+    assert wait_until(labels) <= {tile["caption"] for tile in layer.getFeatures()}
     command_line("caption", scene.source(), "-o", tmp_path / "own.gpkg")
     assert rows(file_of(layer)) == rows(tmp_path / "own.gpkg")
 

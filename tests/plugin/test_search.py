@@ -46,7 +46,7 @@ def test_hits_are_listed_with_pictures_shaded_on_the_map_and_zoomed_to(dock, lay
     hits, listed = search(dock, "Zeppelins"), dock.search.list
     assert {hit.text for hit in hits} == set(CORRECTIONS)
     assert [listed.item(row).text().partition("\n")[0] for row in range(2)] == [hit.text for hit in hits]
-    assert len(marks()) == 2
+    assert len(marks()) == 3  # the two, and the veil over the rest
 
     def colours():
         picture = listed.item(1).icon().pixmap(72).toImage()
