@@ -78,7 +78,7 @@ class InspectPanel(Panel):
         self._looker.drop()
         try:
             job, tile_id = self._job_at(place)
-            click = {"point": describe_area(*place), "tile_id": tile_id}
+            click: Message = {"point": describe_area(*place), "tile_id": tile_id}
         except PluginError as error:
             self._show_problem(str(error))
         else:

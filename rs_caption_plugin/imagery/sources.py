@@ -12,7 +12,7 @@ from typing import Any
 from qgis.core import QgsFeedback, QgsGeometry, QgsRasterLayer
 
 from ..errors import PluginError
-from ..runtime.client import Handlers
+from ..runtime.client import Handlers, Message
 from ..text import tr
 from .area import crs_text, reproject
 from .naming import file_of, identity, is_remote, public_name, title_of
@@ -56,7 +56,7 @@ def from_layers(layers: Sequence[QgsRasterLayer]) -> Imagery:
     layers = sorted(layers, key=public_name)
     painter = Painter(layers)
     look = "".join(sorted({style_change(layer) for layer in layers}))
-    description = {"drawn": _describe_drawing(layers, look, painter), "mosaic": len(layers) > 1}
+    description: Message = {"drawn": _describe_drawing(layers, look, painter), "mosaic": len(layers) > 1}
     if not look and all(file_of(layer) and _keeps_its_crs(layer) for layer in layers):
         description["files"] = [str(file_of(layer)) for layer in layers]
         assigned = [layer.crs() for layer in layers if not layer.dataProvider().crs().isValid()]

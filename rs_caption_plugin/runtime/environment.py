@@ -9,7 +9,7 @@ from urllib.parse import quote, urlsplit
 from qgis.core import QgsApplication, QgsNetworkAccessManager
 from qgis.PyQt.QtCore import QUrl
 from qgis.PyQt.QtNetwork import QNetworkProxy, QNetworkProxyFactory, QNetworkProxyQuery
-from requests import certs
+from requests.utils import DEFAULT_CA_BUNDLE_PATH
 
 WINDOWS = os.name == "nt"
 
@@ -35,7 +35,7 @@ def child_environment() -> dict[str, str]:
 
 def trusted_certificates() -> bytes:
     """The public ones, and those that the system or QGIS adds: company proxies sign with their own."""
-    public = Path(os.environ.get("SSL_CERT_FILE") or certs.where())
+    public = Path(os.environ.get("SSL_CERT_FILE") or DEFAULT_CA_BUNDLE_PATH)
     added = bytes(QgsApplication.authManager().trustedCaCertsPemText())
     return (public.read_bytes() if public.is_file() else b"") + b"\n" + added
 

@@ -98,7 +98,8 @@ class Searchable:
         area = reproject(*query.area, self._crs) if query.area else None
         if area:
             request.setFilterRect(area.boundingBox())
-        ids, rows = [], []
+        ids: list[int] = []
+        rows = []
         for feature in self._features.getFeatures(request):
             if area is None or area.intersects(feature.geometry()):
                 texts = {name: text_of(feature, name) for name in self._text_fields}

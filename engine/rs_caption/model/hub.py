@@ -37,17 +37,17 @@ DINOV2_SMALL = Pretrained(
     "04d27f3400d059fc0cfd7d17dd1909a75bf3ea8fb3eeb48b97cb99e57ee20081",  # pragma: allowlist secret
     "dinov2-small.safetensors",
 )
-_MINILM = ("Xenova/all-MiniLM-L6-v2", "751bff37182d3f1213fa05d7196b954e230abad9")
+_MINILM = ("Xenova/all-MiniLM-L6-v2", "751bff37182d3f1213fa05d7196b954e230abad9")  # pragma: allowlist secret
 SENTENCE_ENCODER = Pretrained(
     *_MINILM,
     "onnx/model_quantized.onnx",
-    "afdb6f1a0e45b715d0bb9b11772f032c399babd23bfc31fed1c170afc848bdb1",
+    "afdb6f1a0e45b715d0bb9b11772f032c399babd23bfc31fed1c170afc848bdb1",  # pragma: allowlist secret
     "minilm.onnx",
 )
 SENTENCE_TOKENIZER = Pretrained(
     *_MINILM,
     "tokenizer.json",
-    "da0e79933b9ed51798a3ae27893d3c5fa4a201126cef75586296df9b4d2c62a0",
+    "da0e79933b9ed51798a3ae27893d3c5fa4a201126cef75586296df9b4d2c62a0",  # pragma: allowlist secret
     "minilm-tokenizer.json",
 )
 PRETRAINED = (DINOV2_SMALL, SENTENCE_ENCODER, SENTENCE_TOKENIZER)
