@@ -86,3 +86,7 @@ def test_real_black_and_white_are_imagery(tmp_path, values):
 @pytest.mark.parametrize("colour", [0, 255])
 def test_a_blank_sheet_has_no_tiles(tmp_path, colour):
     assert read(write(tmp_path / "a.tif", np.full((3, 300, 300), colour, np.uint8))) == {}
+
+
+def test_a_plain_16_bit_sheet_is_not_blank(tmp_path):
+    assert read(write(tmp_path / "a.tif", np.full((3, 99, 99), 500, np.uint16)))

@@ -31,8 +31,8 @@ def frame(*shapes, **fields):
     return gpd.GeoDataFrame(fields, geometry=list(shapes), crs=UTM)
 
 
-def chips_for(features, scene, **options):
-    blocks = features.blocks(scene, Tiling(), **options)
+def chips_for(features, scene):
+    blocks = features.blocks(scene, Tiling(), features.cover(scene))
     return {chip.tile.feature: chip for block in blocks for chip in read_chips(scene, block.tiles)}
 
 
@@ -117,9 +117,9 @@ def test_each_feature_goes_to_the_raster_whose_imagery_covers_most_of_it(tmp_pat
     assert assigned == {"west": [0, 1], "east": [2, 3, 4]}
 
 
-def test_an_area_selects_features(scene):
+def test_an_area_selects_features():
     features = Features(frame(box(0, 0, 50, 50), box(50, 0, 50, 50), box(200, 0, 50, 50)))
-    assert list(chips_for(features, scene, area=Area(box(0, 0, 50, 50), UTM))) == [0]
+    assert features.within(Area(box(0, 0, 50, 50), UTM)) == {0}
 
 
 def test_a_shape_across_the_antimeridian(tmp_path):

@@ -120,8 +120,6 @@ def test_an_area_selects_exactly_the_tiles_that_it_overlaps(tmp_path_factory, co
     maybe = {tile for tile in everything if grid.outline(tile).distance(area.geometry) < 0.6}
     assert surely <= set(chosen) <= maybe
     assert grid.count(area) == len(chosen)
-    whole_blocks = {block.key: block.tiles for block in grid.blocks()}
-    assert all(block.whole == (block.tiles == whole_blocks[block.key]) for block in grid.blocks(area))
 
 
 def test_a_tile_used_as_the_area_selects_itself_alone(tmp_path):

@@ -8,7 +8,7 @@ from affine import Affine
 
 from raster.rasters import landscape, north_up, read, write
 from rs_caption.errors import InputError
-from rs_caption.raster import UnknownFormatError, open_scene
+from rs_caption.raster import open_scene
 
 PHOTO = landscape(300, 300)
 HILLS = 900 + 300 * np.sin(np.mgrid[:300, :300] / 40).prod(axis=0, keepdims=True)
@@ -33,7 +33,7 @@ def test_what_is_not_a_raster(tmp_path):
     assert "no such file" in refusal(tmp_path / "missing.tif")
     assert "is empty" in refusal(tmp_path / "empty.tif")
     assert "folder" in refusal(tmp_path)
-    with pytest.raises(UnknownFormatError, match="not a raster"):
+    with pytest.raises(InputError, match="not a raster"):
         open_scene(tmp_path / "page.tif")
 
 
@@ -137,4 +137,4 @@ def test_a_place_name_is_not_radar(tmp_path):
 )
 def test_the_time_comes_from_metadata_or_not_at_all(tmp_path, tags, expected):
     scene = open_scene(write(tmp_path / "a.tif", PHOTO, edit=tagged(**tags)))
-    assert scene.datetime == (expected and datetime(*expected, tzinfo=UTC))
+    assert scene.sheets[0].datetime == (expected and datetime(*expected, tzinfo=UTC))

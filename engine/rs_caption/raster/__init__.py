@@ -7,7 +7,6 @@ for block in Grid(scene, Tiling(tile_size=224)).blocks():
 
 from .canvas import Chip
 from .chips import ChipReader, read_chips
-from .datasets import UnknownFormatError
 from .drawn import drawn_scene
 from .features import Features, assign_features, read_features
 from .geometry import reproject
@@ -36,7 +35,6 @@ __all__ = [
     "Source",
     "Tile",
     "Tiling",
-    "UnknownFormatError",
     "area_of",
     "assign_features",
     "drawn_scene",

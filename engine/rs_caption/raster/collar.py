@@ -50,7 +50,9 @@ def find_collars(storage: Storage, sample: Sample, valid: Mask) -> tuple[Collar,
         white = float(brightness.max())
         between = brightness[(brightness > 0) & (brightness < white)]
         scale = float(np.median(between)) if between.size else 0.0
-    found = (_find(storage, sample, valid, colour, _NOISE * scale) for colour in (0.0, white))
+    # With nothing darker beside it, a scene's highest value is white only if it is the top of a usual scale.
+    colours = (0.0, white) if scale or white in (1, 65535) else (0.0,)
+    found = (_find(storage, sample, valid, colour, _NOISE * scale) for colour in colours)
     return tuple(filter(None, found))
 
 

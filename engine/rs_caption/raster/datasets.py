@@ -35,10 +35,6 @@ _NO_NETWORK = "offline://none"  # curl rejects this proxy before it opens a sock
 _WEB_SERVICES = {"DAAS", "EEDAI", "HTTP", "PLMOSAIC", "STACIT", "STACTA", "WCS", "WMS", "WMTS"}
 
 
-class UnknownFormatError(InputError):
-    """GDAL cannot open the file at all, though a GDAL with more drivers might."""
-
-
 def gdal_settings(path: str, **overrides: object) -> rasterio.Env:
     """The user's own environment variables win over the defaults, and GDAL finds the credentials."""
     remote = is_remote(path)
@@ -116,11 +112,11 @@ def _cannot_open(path: str, name: str, error: Exception) -> InputError:
     if Path(path).stat().st_size == 0:
         return InputError(f"{name}: the file is empty. Copy or download it again.")
     if "not recognized" in str(error):
-        return UnknownFormatError(
+        return InputError(
             f"{name}: not a raster in a format that can be read. Save imagery as GeoTIFF, "
             "or open ECW and MrSID with the QGIS plugin."
         )
-    return UnknownFormatError(
+    return InputError(
         f"{name}: the file is damaged or truncated ({_root_cause(error)}). Copy or export it again."
     )
 

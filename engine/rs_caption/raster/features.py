@@ -42,21 +42,16 @@ class Features:
         shares = imagery_shares(scene, place(scene, self._shapes[near], self.crs))
         return {index: share for index, share in zip(near, shares, strict=True) if share}
 
-    def blocks(
-        self, scene: Scene, tiling: Tiling, indexes: Iterable[int] | None = None, area: Area | None = None
-    ) -> Iterator[Block]:
-        chosen = set(self.cover(scene) if indexes is None else indexes)
-        if area is not None:
-            chosen &= self.within(area)
-        if not chosen:
+    def blocks(self, scene: Scene, tiling: Tiling, indexes: Iterable[int]) -> Iterator[Block]:
+        """`indexes` are of features that the scene covers."""
+        if not (order := sorted(indexes)):
             return
-        order = sorted(chosen)
         tiles = squares(scene, tiling, place(scene, self._shapes[order], self.crs), order)
         # In bands from north to south, as the file is stored.
         band = 2 * float(np.median([tile.bounds[3] - tile.bounds[1] for tile in tiles]))
         tiles.sort(key=lambda tile: (-tile.bounds[3] // band, tile.bounds[0]))
         for start in range(0, len(tiles), BLOCK_TILES):
-            yield Block(tiles[start].key, tuple(tiles[start : start + BLOCK_TILES]), whole=False)
+            yield Block(tiles[start].key, tuple(tiles[start : start + BLOCK_TILES]))
 
     def _near(self, scene: Scene) -> list[int]:
         parts = polygons_of(reproject(scene.plane.footprint, scene.plane.crs, WGS84))

@@ -57,8 +57,7 @@ class Grid:
                 for column in (column for run in columns for column in run):
                     places[column // self._block_columns].append((row, column))
             for block_column, cells in sorted(places.items()):
-                whole = area is None or len(cells) == self._block_size(block_row, block_column)
-                yield Block(f"r{block_row}c{block_column}", tuple(self._tile(*cell) for cell in cells), whole)
+                yield Block(f"r{block_row}c{block_column}", tuple(self._tile(*cell) for cell in cells))
 
     def tile(self, key: str) -> Tile:
         row, column = map(int, key.split("_"))
@@ -123,15 +122,6 @@ class Grid:
             if run := range(max(run.start, runs[-1].stop) if runs else run.start, run.stop):
                 runs.append(run)
         return runs
-
-    def _block_size(self, block_row: int, block_column: int) -> int:
-        left, top = block_column * self._block_columns, block_row * self._block_rows
-        return sum(
-            len(range(max(run.start, left), min(run.stop, left + self._block_columns)))
-            for row in range(top, top + self._block_rows)
-            if row in self._belt(row).down.numbers
-            for run in self._columns(self.scene.plane.footprint, row)
-        )
 
 
 def _tidy(metres: float) -> float:

@@ -4,7 +4,6 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from datetime import datetime
 from typing import NamedTuple
 
 import numpy as np
@@ -48,16 +47,6 @@ class Scene:
     """Where the pixels come from when there are no sheets."""
     skipped: tuple[tuple[str, str], ...] = ()
     """The name of each sheet that could not be used, and why."""
-
-    @property
-    def datetime(self) -> datetime | None:
-        times = {sheet.datetime for sheet in self.sheets}
-        return times.pop() if len(times) == 1 else None
-
-    @property
-    def files(self) -> tuple[str, ...]:
-        """All that GDAL reads, with sidecars and the sources of a VRT. URLs keep their tokens."""
-        return tuple(file for sheet in self.sheets for file in sheet.files)
 
     @property
     def anchor(self) -> str:

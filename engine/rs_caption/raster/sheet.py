@@ -1,7 +1,7 @@
 """One raster file, placed on the map."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
 
 import numpy as np
@@ -28,7 +28,6 @@ class Sheet:
     """In the placement's CRS."""
     pixel_m: float
     datetime: datetime | None
-    files: tuple[str, ...] = field(repr=False)
     look: Look
 
     def pixels_at(self, points: Floats, crs: str) -> Floats:
@@ -44,12 +43,13 @@ def open_sheet(source: Source, reading: Reading) -> Sheet:
     with opened(path, name) as dataset:
         storage = read_storage(dataset, path, name, reading.bands)
         placement = find_placement(dataset, name, reading)
-        taken, files = acquisition_time(dataset), tuple(dataset.files)
+        taken = acquisition_time(dataset)
     try:
-        outline, pixel_m = _measure(storage, placement)
+        with np.errstate(all="ignore"):  # a damaged header can hold any number
+            outline, pixel_m = _measure(storage, placement)
     except GDAL_ERRORS:
         raise InputError(f"{name}: its control points or RPCs do not fix a position.") from None
-    return Sheet(storage, placement, outline, pixel_m, taken, files, Look())
+    return Sheet(storage, placement, outline, pixel_m, taken, Look())
 
 
 def _measure(storage: Storage, placement: Placement) -> tuple[shapely.Polygon, float]:

@@ -29,5 +29,3 @@ class Block:
 
     key: str
     tiles: tuple[Tile, ...]
-    whole: bool = True
-    """False where an area left out some of its tiles."""
