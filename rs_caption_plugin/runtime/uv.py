@@ -9,6 +9,7 @@ import platform
 import sys
 from fnmatch import fnmatch
 from pathlib import Path
+from urllib.parse import urljoin
 from zipfile import ZipFile
 
 from qgis.core import QgsBlockingNetworkRequest, QgsFeedback
@@ -48,7 +49,7 @@ def download_wheel(feedback: QgsFeedback) -> bytes:
     wheel = next((file for file in files if fnmatch(file["filename"], wheel_pattern())), None)
     if wheel is None:
         raise PluginError(tr("The engine is not available for this kind of computer."))
-    content = _fetch(wheel["url"], feedback)
+    content = _fetch(urljoin(RELEASE_URL, wheel["url"]), feedback)
     if hashlib.sha256(content).hexdigest() != wheel["digests"]["sha256"]:
         raise PluginError(tr("A download arrived damaged. Run set-up again."))
     return content

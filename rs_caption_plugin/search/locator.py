@@ -32,10 +32,14 @@ class CaptionLocator(QgsLocatorFilter):
         super().__init__()
         self._engine, self._searchable, self._show = engine, searchable, show
         self._layer: Searchable | None = None
+        # By each result's description. No one way to read a result's userData works in every QGIS.
+        self._listed: dict[str, tuple[str, int]] = {}
         self.setFetchResultsDelay(_TYPING_PAUSE_MS)
 
     def clone(self) -> CaptionLocator:
-        return CaptionLocator(self._engine, self._searchable, self._show)
+        twin = CaptionLocator(self._engine, self._searchable, self._show)
+        twin._listed = self._listed
+        return twin
 
     def name(self) -> str:
         return "rs_caption"
@@ -66,9 +70,12 @@ class CaptionLocator(QgsLocatorFilter):
             log_message(str(error))
             return
         for rank, hit in enumerate(hits):
-            result = QgsLocatorResult(self, hit.text, [text, hit.feature.id()])
+            result = QgsLocatorResult()
+            result.displayString = hit.text
+            result.description = tr("No. {rank}").format(rank=rank + 1)
+            self._listed[result.description] = text, hit.feature.id()
             result.score = 1 - rank / _SHOWN
             self.resultFetched.emit(result)
 
     def triggerResult(self, result: QgsLocatorResult) -> None:
-        self._show(*result.userData)
+        self._show(*self._listed[result.description])

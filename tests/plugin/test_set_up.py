@@ -55,7 +55,8 @@ def test_first_use_takes_two_clicks_and_installs_nothing_into_qgis(new_user, sce
     assert not dock.caption.button.isEnabled()
 
     click(dock.setup.button)
-    wait_until(lambda: "Resolved" in dock.setup.log.toPlainText(), PATIENCE)
+    wait_until(lambda: "Resolved" in dock.setup.log.toPlainText() or not dock.setup.is_busy, PATIENCE)
+    assert dock.setup.is_busy, messages()
     start = time.monotonic()
     click(dock.setup.progress.cancel)
     wait_until(lambda: not dock.setup.is_busy)
