@@ -69,8 +69,8 @@ class Canvas:
         if self.tile.shape is not None or not 0 < valid.mean() < 0.5:
             return None
         left, bottom, right, top = self.bounds
-        east = _lean(valid.any(axis=0)) * (right - left)
-        south = _lean(valid.any(axis=1)) * (top - bottom)
+        east = _lean(valid) * (right - left)
+        south = _lean(valid.T) * (top - bottom)
         moved = Canvas(self.scene, self.tile, (left + east, bottom - south, right + east, top - south))
         return moved if east or south else None
 
@@ -102,8 +102,9 @@ class Canvas:
         return float(valid[inside].mean())
 
 
-def _lean(occupied: Mask) -> float:
+def _lean(valid: Mask) -> float:
     """The share of a side to move by, so that imagery at one end comes to the other."""
+    occupied = valid.max(axis=0)
     first, last = np.flatnonzero(occupied)[[0, -1]].tolist()
     if occupied[0] == occupied[-1]:
         return 0.0
