@@ -20,7 +20,7 @@ from rs_caption.query.words import stems_of
 
 FAMILIAR_COSINE = 0.62
 DOUBT_PER_COSINE = 35.0
-SHORT_TERMS = 3
+SHORT_TERMS = 2
 """A subject of up to this many terms is drawn halfway to the phrasings nearest to it."""
 _NEAREST_SPREAD = 0.05
 

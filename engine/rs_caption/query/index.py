@@ -38,7 +38,8 @@ def segments_of(table: Table, stamp: str | None) -> list[Segment]:
         return list(earlier.values())
 
     known = {key: vector for segment in earlier.values() for key, vector in segment.encoded_texts().items()}
-    segments, texts = {}, set[str]()
+    segments: dict[str, Segment] = {}
+    texts: set[str] = set()
     for batch in table.batches():
         if len(segments) == 1:
             log.info("Indexing %s. Later searches are quick until it changes.", table.name)

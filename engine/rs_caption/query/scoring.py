@@ -18,18 +18,24 @@ from rs_caption.query.word_index import Kind
 
 Rows = NDArray[np.intp]
 
-CUT_OFF = 0.15
-"""A lower score is no hit."""
+MATCH = 0.3
+"""Where no row scores this, the query matches nothing."""
+CUT_OFF = 0.05
+"""A lower score is no hit, even behind better ones."""
+DETAIL_ALLOWANCE, MOST_ALLOWANCE = 0.9, 3.6
+"""Log odds for each term past the second, since a good hit for a long description misses some detail."""
 WORDS_WEIGHT = 1.5
 """What it adds to an image's log odds that its caption holds the query's words."""
-WEAKEST_PART_WEIGHT = 0.5
+ALL_WORDS_ODDS = 1.7
+"""Enough to reach `MATCH` with the weakest words: synonyms, in an alternative sentence."""
+WEAKEST_PART_WEIGHT = 0.35
 SYNONYM_WEIGHT = 0.8
 _KIND_WEIGHTS = np.array(
     [{Kind.SENTENCE: 1, Kind.TAG: 0.8, Kind.ALTERNATIVE: 0.5}[kind] for kind in Kind], "f4"
 )
 # A text is even odds at this cosine with the query. Its words are a person's, so they weigh more.
-TEXT_MIDPOINT, TEXT_SHARPNESS, TEXT_WORDS_WEIGHT = 0.55, 14.0, 7.0
-_TEXT_USUAL_COSINE = 0.2
+TEXT_MIDPOINT, TEXT_SHARPNESS, TEXT_WORDS_WEIGHT = 0.5, 22.0, 8.0
+_TEXT_USUAL_COSINE = 0.25
 _LEAST_LOG_ODDS = math.log(CUT_OFF / (1 - CUT_OFF))
 
 
@@ -85,6 +91,7 @@ class _Judge:
 
     def _score(self, reading: Reading) -> tuple[Rows, Floats]:
         evidence = self._evidence(reading.whole, slice(None))
+        evidence += min(DETAIL_ALLOWANCE * max(len(reading.whole.terms) - 2, 0), MOST_ALLOWANCE)
         rows = np.flatnonzero(evidence > _LEAST_LOG_ODDS)
         evidence = evidence[rows]
         if reading.parts:
@@ -99,7 +106,7 @@ class _Judge:
             is_text, np.float32(TEXT_WORDS_WEIGHT), np.float32(WORDS_WEIGHT)
         )
         # A row that holds every word is a hit, whatever its vector says.
-        evidence[has_all] = np.log(np.exp(evidence[has_all]) + share[has_all])
+        evidence[has_all] = np.log(np.exp(evidence[has_all]) + ALL_WORDS_ODDS * share[has_all])
         return evidence
 
     def _meaning(self, subject: Subject, rows: Rows | slice) -> tuple[Floats, NDArray[np.bool_]]:

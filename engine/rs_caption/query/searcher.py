@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from numbers import Integral
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from geopandas import GeoDataFrame, GeoSeries
@@ -16,11 +16,11 @@ from rs_caption.query import vectors
 from rs_caption.query.hits import Hit, frame_of
 from rs_caption.query.layers import IndexedLayer, Layers
 from rs_caption.query.parsing import parse
-from rs_caption.query.scoring import Question
+from rs_caption.query.scoring import MATCH, Question
 from rs_caption.query.segment import Segment
 from rs_caption.raster import Area, area_of, read_area
 
-Aoi = str | os.PathLike[str] | GeoDataFrame | GeoSeries | Area
+Aoi: TypeAlias = str | os.PathLike[str] | GeoDataFrame | GeoSeries | Area
 Slice = tuple[IndexedLayer, Segment, NDArray[np.bool_] | None]
 
 
@@ -75,6 +75,8 @@ class Searcher:
 
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             hits = [hit for own in pool.map(best_of, slices) for hit in own]
+        if not (example or words_only or any(hit.score >= MATCH for hit in hits)):
+            return []
         return heapq.nlargest(top, hits, key=lambda hit: hit.score)
 
     def _example(self, layers: Sequence[IndexedLayer], tile_id: str) -> tuple[Segment, int]:

@@ -32,7 +32,7 @@ class Batch:
 
     def sentences(self) -> list[str]:
         """For each row the text that gives its meaning, or none where its image does."""
-        rows = zip(self.captions, self.corrections, self.image_vectors.any(axis=1).tolist(), strict=True)
+        rows = zip(self.captions, self.corrections, np.count_nonzero(self.image_vectors, 1), strict=True)
         return [correction or ("" if has_image else caption) for caption, correction, has_image in rows]
 
 

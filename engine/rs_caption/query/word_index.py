@@ -65,7 +65,7 @@ class WordIndex:
         """At most how often these words stand together."""
         return min(len(self._postings(stem)) for stem in stems)
 
-    def find(self, stems: Stems) -> tuple[NDArray[np.uint32], NDArray[np.uint32]]:
+    def find(self, stems: Stems) -> tuple[NDArray[np.integer], NDArray[np.integer]]:
         """The row and the `Kind` of each place where these words follow one another."""
         found = self._postings(stems[0]) if self.frequency(stems) else self.postings[:0]
         for stem in stems[1:]:
