@@ -122,3 +122,11 @@ def test_search_needs_no_torch(town):
         "import sys, rs_caption as r; sys.exit(r.search(sys.argv[1], 'jets').empty or 'torch' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code, town], check=True)
+
+
+def test_a_path_may_hold_any_character(town, run):
+    folder = town.with_name("Maps! é #1 100%")
+    folder.mkdir()
+    layer = town.rename(folder / "a;b.gpkg")
+    assert ids(run(layer, "boats", "--json", "-o", folder / "hits.gpkg")) == ["harbor"]
+    assert ids(run(folder / "hits.gpkg", "boats", "--json")) == ["harbor"]

@@ -36,9 +36,9 @@ def test_a_correction_is_found_by_words_and_meaning_and_overrules_the_model(town
 
 
 def test_an_edit_that_keeps_the_files_size_and_time_is_seen(town):
-    assert found(age(town), "glass") == ["park"]
+    assert found(age(town), '"glass"') == ["park"]
     edit(town, "UPDATE captions SET caption = replace(caption, 'glass', 'slate')")
-    assert found(age(town) if os.name == "posix" else town, "slate") == ["park"]
+    assert found(age(town) if os.name == "posix" else town, '"slate"') == ["park"]
 
 
 def test_deleted_renumbered_added_and_drawn_tiles(town):

@@ -40,8 +40,7 @@ class CaptionTable(GdalTable):
             sql = f"""SELECT captions.rowid + 0 AS row_id, {texts}, tiles.vector
                       FROM captions LEFT JOIN gpkgext_rscaption_tiles AS tiles USING (tile_id)
                       WHERE captions.rowid BETWEEN {first} AND {last} ORDER BY captions.rowid"""  # nosec B608
-            with reading(self.name):
-                columns = self._read(sql=sql)[1]
+            columns = self._read_columns(sql=sql)[1]
             if len(columns.get("row_id", ())):
                 blobs = [
                     blob if blob and len(blob) == VECTOR_BYTES else _NO_VECTOR for blob in columns["vector"]
@@ -58,6 +57,6 @@ class CaptionTable(GdalTable):
 
 
 def _value(path: Path, name: str, sql: str) -> Any:
-    with reading(name):
-        values = [value for column in pyogrio.raw.read(path, sql=sql)[3] for value in column.tolist()]
+    with reading(path, name) as source:
+        values = [value for column in pyogrio.raw.read(source, sql=sql)[3] for value in column.tolist()]
     return values[0] if values and isinstance(values[0], int) else None

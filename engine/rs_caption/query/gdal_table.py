@@ -15,6 +15,7 @@ from shapely.geometry.base import BaseGeometry
 
 from rs_caption.errors import InputError
 from rs_caption.layer.database import quote
+from rs_caption.layer.files import for_pyogrio
 from rs_caption.query.tables import Fids, Table
 
 _GDAL_ERRORS = (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError, ValueError)
@@ -22,10 +23,11 @@ _NULLABLE = {"b": "boolean", "i": "Int64"}
 
 
 @contextmanager
-def reading(name: str) -> Iterator[None]:
+def reading(path: Path, name: str) -> Iterator[Path]:
+    """Yields the path to give pyogrio."""
     try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
+        with warnings.catch_warnings(action="ignore"), for_pyogrio(path) as source:
+            yield source
     except UnicodeError:
         raise InputError(f"The text in {name} is not UTF-8. Save the file again as UTF-8.") from None
     except _GDAL_ERRORS as error:
@@ -35,38 +37,35 @@ def reading(name: str) -> Iterator[None]:
 
 class GdalTable(Table):
     def __init__(self, path: Path, layer: str, name: str, field: str | None) -> None:
-        with reading(name):
-            info = pyogrio.read_info(path, layer=layer)
+        with reading(path, name) as source:
+            info = pyogrio.read_info(source, layer=layer)
         self.crs, self._key = info["crs"], info["fid_column"]
         self._dtypes = dict(zip(info["fields"], info["dtypes"], strict=True))
         texts = {name: dtype in ("object", "list(str)") for name, dtype in self._dtypes.items()}
         super().__init__(path, layer, name, texts, field)
 
     def read_texts(self, fields: list[str]) -> tuple[Fids, Mapping[str, Any]]:
-        with reading(self.name):
-            return self._read(layer=self.layer, columns=fields)
+        return self._read_columns(layer=self.layer, columns=fields)
 
     def select(self, area: BaseGeometry | None, where: str | None) -> Fids:
         # GDAL filters some formats on the values that it is asked to read.
         needed = [name for name in self._dtypes if name.casefold() in (where or "").casefold()]
-        with reading(self.name):
-            try:
-                return self._read(layer=self.layer, columns=needed, where=where, mask=area)[0]
-            except _GDAL_ERRORS:
-                if where:
-                    raise self.bad_condition(where) from None
-                raise
+        try:
+            return self._read_columns(layer=self.layer, columns=needed, where=where, mask=area)[0]
+        except InputError:
+            if where:
+                raise self.bad_condition(where) from None
+            raise
 
     def read_rows(self, fids: Sequence[int]) -> GeoDataFrame:
-        with reading(self.name):
-            frame = self._read_frame(fids)
-            for field, dtype in self._dtypes.items():
-                if dtype == "datetime64[D]":
-                    frame[field] = frame[field].dt.date
-                elif dtype[0] in _NULLABLE and frame[field].dtype.kind == "f":
-                    # With a null among them, whole numbers arrive as floats, which round the large ones.
-                    exact = self._read_frame(frame[field].dropna().index, columns=[field])[field]
-                    frame[field] = exact.astype(_NULLABLE[dtype[0]])
+        frame = self._read_frame(fids)
+        for field, dtype in self._dtypes.items():
+            if dtype == "datetime64[D]":
+                frame[field] = frame[field].dt.date
+            elif dtype[0] in _NULLABLE and frame[field].dtype.kind == "f":
+                # With a null among them, whole numbers arrive as floats, which round the large ones.
+                exact = self._read_frame(frame[field].dropna().index, columns=[field])[field]
+                frame[field] = exact.astype(_NULLABLE[dtype[0]])
         if self._key and self._key.lower() != "fid" and self._key not in frame:
             frame.insert(0, self._key, frame.index)
         return frame if isinstance(frame, GeoDataFrame) else GeoDataFrame(frame, geometry=[None] * len(frame))
@@ -76,13 +75,15 @@ class GdalTable(Table):
             options["fids"] = np.sort(np.array(fids, np.int64))
         else:  # pyogrio cuts `fids` to 32 bits, and OpenStreetMap's ids are longer
             options["where"] = f"{quote(self._key or 'FID')} IN ({', '.join(map(str, fids))})"
-        return pyogrio.read_dataframe(
-            self.path, layer=self.layer, fid_as_index=True, on_invalid="fix", **options
-        )
+        with reading(self.path, self.name) as source:
+            return pyogrio.read_dataframe(
+                source, layer=self.layer, fid_as_index=True, on_invalid="fix", **options
+            )
 
-    def _read(self, **options: Any) -> tuple[Fids, dict[str, Any]]:
+    def _read_columns(self, **options: Any) -> tuple[Fids, dict[str, Any]]:
         has_area = options.get("mask") is not None
-        meta, fids, _, columns = pyogrio.raw.read(
-            self.path, read_geometry=has_area, return_fids=True, **options
-        )
+        with reading(self.path, self.name) as source:
+            meta, fids, _, columns = pyogrio.raw.read(
+                source, read_geometry=has_area, return_fids=True, **options
+            )
         return fids, dict(zip(meta["fields"], columns, strict=True))

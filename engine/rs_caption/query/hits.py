@@ -4,13 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count
 
+import numpy as np
 import pandas
-from geopandas import GeoDataFrame, GeoSeries
+from geopandas import GeoDataFrame
+from geopandas.array import from_shapely
 
 from rs_caption.query.layers import HIT_FIELDS
 from rs_caption.query.tables import Table
 from rs_caption.raster import reproject
-from rs_caption.raster.geometry import WGS84, same_crs
+from rs_caption.raster.geometry import WGS84, parse_crs, same_crs
 
 
 @dataclass(frozen=True)
@@ -31,29 +33,28 @@ def frame_of(hits: Sequence[Hit], tables: Sequence[Table]) -> GeoDataFrame:
         by_layer.setdefault(hit.layer, {})[rank] = hit
     chosen = [table for table in tables if table.name in by_layer] or tables[:1]
     frames = [_rows(table, by_layer.get(table.name, {}), crs) for table in chosen]
-    frame = (frames[0] if len(frames) == 1 else pandas.concat(frames).sort_index()).reset_index(drop=True)
-    last = [*HIT_FIELDS, "geometry"]
-    return frame[[*frame.columns.drop(last), *last]]
+    frame = frames[0] if len(frames) == 1 else pandas.concat(frames).sort_index()
+    columns = {name: frame[name].array for name in frame.columns if name != "geometry"}
+    columns["score"] = np.array([round(hit.score, 6) for hit in hits], float)
+    columns["layer"] = pandas.array([hit.layer for hit in hits], str)
+    return GeoDataFrame(columns, geometry=from_shapely(frame["geometry"].to_numpy(), crs and parse_crs(crs)))
 
 
-def _rows(table: Table, hits: dict[int, Hit], crs: str | None) -> GeoDataFrame:
-    """Indexed by rank."""
+def _rows(table: Table, hits: dict[int, Hit], crs: str | None) -> pandas.DataFrame:
+    """Indexed by rank. A plain frame, since each step on a GeoDataFrame costs milliseconds."""
     fids = [hit.fid for hit in hits.values()]
-    rows = table.read_rows(fids).loc[fids].set_axis(list(hits))
-    shapes = rows.geometry.array
-    if not table.crs:
-        shapes = [None] * len(rows) if crs else shapes
-    elif crs and not same_crs(table.crs, crs):
-        shapes = [shape and reproject(shape, table.crs, crs) for shape in shapes]
-    fields = rows.drop(columns=rows.geometry.name)
+    read = table.read_rows(fids)
+    rows = pandas.DataFrame(read).loc[fids].set_axis(list(hits))
+    shapes = list(rows.pop(read.active_geometry_name))
+    if crs and not (table.crs and same_crs(table.crs, crs)):
+        shapes = [reproject(shape, table.crs, crs) if shape and table.crs else None for shape in shapes]
     if correction := table.searched.get("correction"):
-        is_corrected = fields[correction].astype("string").str.strip().fillna("") != ""
-        caption = table.searched["caption"]
-        fields[caption] = fields[caption].mask(is_corrected, fields[correction])
-    fields = fields.rename(columns=_make_room(list(fields.columns)))
-    fields["score"] = pandas.Series([round(hit.score, 6) for hit in hits.values()], rows.index, float)
-    fields["layer"] = pandas.Series(table.name, rows.index, str)
-    return GeoDataFrame(fields, geometry=GeoSeries(list(shapes), rows.index, crs))
+        is_corrected = [isinstance(text, str) and bool(text.strip()) for text in rows[correction]]
+        if any(is_corrected):
+            rows.loc[is_corrected, table.searched["caption"]] = rows.loc[is_corrected, correction]
+    rows = rows.rename(columns=_make_room(list(rows.columns)))
+    rows["geometry"] = pandas.Series(shapes, rows.index, object)
+    return rows
 
 
 def _make_room(names: list[str]) -> dict[str, str]:

@@ -37,8 +37,8 @@ def open_tables(path: Path, layer: str, field: str | None) -> list[Table]:
     if path.suffix.lower() in parquet_table.SUFFIXES:
         return [parquet_table.ParquetTable(path, str(path), field)]
     refuse_network_references(str(path), str(path))
-    with reading(str(path)):
-        layers = [str(name) for name, _ in pyogrio.list_layers(path) if name not in _NOT_DATA]
+    with reading(path, str(path)) as source:
+        layers = [str(name) for name, _ in pyogrio.list_layers(source) if name not in _NOT_DATA]
     if layer and layer not in layers:
         raise InputError(f"{path} has no layer {layer!r}. Its layers are: {', '.join(layers[:20])}.")
     if not field and has_vectors(path, layer or LAYER, str(path)) and LAYER in layers:

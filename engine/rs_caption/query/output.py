@@ -4,9 +4,11 @@ import hashlib
 import json
 import math
 import re
+import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -58,8 +60,10 @@ def check_output(path: Path) -> None:
 def write_hits(hits: GeoDataFrame, path: Path) -> None:
     check_output(path)
     if path.suffix.lower() == ".gpkg":
-        with replacing(path) as draft:
-            _write_geopackage(hits, draft, path)
+        with replacing(path) as draft, TemporaryDirectory() as folder:
+            # pyogrio would cut a path at `!` or `;`
+            _write_geopackage(hits, written := Path(folder, "hits.gpkg"), path)
+            shutil.copyfile(written, draft)
     else:
         write_frames([hits], path)
     with suppress(OSError, OutputError):

@@ -116,7 +116,7 @@ class _Judge:
         is_text = texts >= 0
         if aim is None:
             return np.full(len(texts), -TEXT_SHARPNESS * TEXT_MIDPOINT, np.float32), is_text
-        of_images = vectors.cosines(segment.image_vectors[rows], segment.image_scales[rows], aim.for_images)
+        of_images = vectors.cosines_of_rows(segment.image_vectors, segment.image_scales, aim.for_images, rows)
         meaning = log_odds(of_images) - aim.doubt
         of_texts = vectors.cosines(segment.text_vectors, segment.text_scales, aim.for_texts)
         of_texts[segment.text_scales == 0] = _TEXT_USUAL_COSINE

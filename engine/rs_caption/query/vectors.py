@@ -53,6 +53,14 @@ def cosines(vectors: Vectors, scales: Floats, other: Vectors) -> Floats:
     return products * scales * inverse_lengths(other)
 
 
+def cosines_of_rows(
+    vectors: Vectors, scales: Floats, other: Vectors, rows: NDArray[np.intp] | slice
+) -> Floats:
+    if isinstance(rows, slice) or len(rows) > len(vectors) / 4:  # copying them out would take longer
+        return cosines(vectors, scales, other)[rows]
+    return cosines(vectors.take(rows, axis=0), scales[rows], other)
+
+
 @cache
 def _encoder() -> "SentenceEncoder":
     from rs_caption.model.sentences import SentenceEncoder  # a search by words or by likeness needs none
