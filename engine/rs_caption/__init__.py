@@ -1,5 +1,6 @@
 """Captions for aerial and satellite imagery, stored on map tiles and searchable by text."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -8,6 +9,9 @@ from rs_caption.errors import RsCaptionError
 if TYPE_CHECKING:
     from rs_caption.jobs.api import caption
     from rs_caption.query.api import search
+
+# ONNX Runtime reports to Microsoft unless this is set before it loads; its own switch comes too late.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 __all__ = ["RsCaptionError", "caption", "search"]
 

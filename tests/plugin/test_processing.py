@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 
 import pytest
@@ -27,7 +28,8 @@ def raster(tmp_path):
 
 def test_qgis_process_gives_the_command_lines_captions(raster, tmp_path):
     QgsSettings().sync()
-    command = ["qgis_process", "run", "rscaption:caption_raster", "--json", "--"]
+    program = shutil.which("qgis_process.bin") or "qgis_process"  # Debian's wrapper adds an unknown option
+    command = [program, "run", "rscaption:caption_raster", "--json", "--"]
     values = [f"INPUT={raster}", f"OUTPUT={tmp_path / 'qgis.gpkg'}"]
     no_screen = {**os.environ, "QT_QPA_PLATFORM": "offscreen"}
     done = subprocess.run(command + values, env=no_screen, capture_output=True, text=True, check=False)
