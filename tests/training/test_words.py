@@ -84,6 +84,7 @@ def test_the_tokeniser_matches_pycocoevalcaps(shared_data, name):
     ("sentence", "slips"),
     [
         ("a road runs between a large building", True),
+        ("a row of trees separates a wide road", True),
         ("a straight , narrow rows of crops", True),
         ("a road curves through grass and bare land and trees", True),
         ("a road runs between a large building and a lawn", False),

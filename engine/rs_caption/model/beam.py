@@ -59,7 +59,8 @@ class _Beams:
         self.unsaid = np.zeros(self.allowed.shape, np.float32)
         for row, brief in enumerate(rows):
             self.unsaid[row, list(brief.plan)] = 1
-        self.banned = np.outer(np.repeat(grey, len(rows) // self.chips), vocabulary.colours)
+        colourless = np.repeat(grey, len(rows) // self.chips) | [bool(brief.plan) for brief in rows]
+        self.banned = np.outer(colourless, vocabulary.colours)
         self.scores = np.where(self.rows % card.decoding.beams, -np.inf, 0).astype(np.float32)
         self.words = np.full(len(rows), STOP, np.int64)
         self.previous = self.words.copy()

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 _COLOURS = """
-beige black blue blue-green brown brownish colorful colors coloured colourful colours cream-colored cyan
-emerald golden green grey greyish khaki muddy orange pink purple red reddish silver silvery turquoise verdant
-white yellow yellowish
+beige black blue blue-green bluish brown brownish color colorful colors colour coloured colourful colours
+cream-colored cyan emerald golden green greenish grey greyish khaki muddy olive orange pink pinkish purple
+red reddish rusty silver silvery tan teal turquoise verdant white whitish yellow yellowish
 """
 _REPEATABLE = ", a an and are area at by field green in is it many mobile of on parking some the to two with"
 
@@ -19,6 +19,7 @@ _MODIFIER = r"(?:large|small|long|wide|narrow|tall|dense|dark|straight|round|cur
 _SLIPS = re.compile(
     rf"\ban? (?:{_MODIFIER})*(?:buildings|houses|trees|rows|roads|streets|fields|plots|warehouses|cars)\b"
     r"|\bbetween an? (?!few\b)(?!.*\band\b)"
+    r"|\bseparates? (?!.*\b(?:from|and)\b)"
     r"|\band (?:an? (?:\w+ of )?)?(?:\w+ )?\w+ and\b"
 )
 
