@@ -33,7 +33,7 @@ class MapServer(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.requests = []
-        self.trouble = lambda headers: None
+        self.trouble = lambda request: None
         """May give a status, a content type and a body to send in place of a picture."""
         self.answering = Event()
         self.answering.set()
@@ -74,7 +74,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.requests.append(self.path)
         self.server.answering.wait()
-        status, kind, body = self._capabilities() or self.server.trouble(self.headers) or self._picture()
+        status, kind, body = self._capabilities() or self.server.trouble(self) or self._picture()
         self.send_response(status)
         self.send_header("Content-Type", kind)
         self.send_header("Content-Length", str(len(body)))

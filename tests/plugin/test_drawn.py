@@ -108,18 +108,18 @@ def test_polygons_get_the_same_first_tags_from_xyz_as_from_the_file(autzen, serv
 )
 def test_a_block_that_failed_to_load_is_reported_and_tried_again(dock, server, answer):
     show_web_map(dock, server)
-    server.trouble = lambda headers: answer if len(set(server.requests)) % 2 else None
+    server.trouble = lambda request: answer if int(request.path.split("/")[2]) % 2 else None  # odd columns
     assert "a block did not load" in caption(dock)
     assert all(row["valid_share"] == 1 for row in rows(file_of(captions_layer())).values())
 
-    server.trouble = lambda headers: None
+    server.trouble = lambda request: None
     assert "Saved in" in caption(dock)
     assert {row["valid_share"] for row in rows(file_of(captions_layer())).values()} == {1}
 
 
 def test_ground_where_the_server_has_nothing_is_not_captioned(dock, server):
     show_web_map(dock, server)
-    server.trouble = lambda headers: (404, "text/plain", b"")
+    server.trouble = lambda request: (404, "text/plain", b"")
     assert caption(dock).startswith("Captioned 0 tiles. The imagery is empty")
 
 
@@ -143,7 +143,9 @@ def test_a_web_map_has_a_cap_on_tiles(dock, server):
 
 def test_qgis_logs_in_and_no_secret_reaches_the_file(dock, server):
     login = "Basic " + base64.b64encode(b"ann:opensesame").decode()
-    server.trouble = lambda headers: None if headers["Authorization"] == login else (403, "text/plain", b"")
+    server.trouble = lambda request: (
+        None if request.headers["Authorization"] == login else (403, "text/plain", b"")
+    )
     layer = show_web_map(dock, server, query="?token=firsttoken", extra="&username=ann&password=opensesame")
     assert "Saved in" in caption(dock)
     stored = b"".join(path.read_bytes() for path in file_of(captions_layer()).parent.glob("*.gpkg*"))
@@ -154,13 +156,14 @@ def test_qgis_logs_in_and_no_secret_reaches_the_file(dock, server):
     assert "captioned already" in preview(dock)
 
 
-def test_a_web_map_is_fetched_through_qgiss_proxy(dock, server, serve_map, tmp_path, set_proxy):
-    proxy = serve_map(tmp_path / "served.tif")
-    set_proxy(proxy.server_port)
+def test_a_web_map_is_fetched_through_qgiss_proxy(dock, server, set_proxy):
+    set_proxy(server.server_port)
+    server.url = (
+        "http://maps.invalid"  # only the proxy can answer for it, and loopback would bypass the proxy
+    )
     show_web_map(dock, server)
     assert "Saved in" in caption(dock)
-    inspect(dock, *place(0.5, 0.5))
-    assert proxy.requests and not server.requests
+    assert inspect(dock, *place(0.5, 0.5)).startswith("Point at a word")
 
 
 def test_changed_bands_are_what_gets_captioned(dock, scene):
