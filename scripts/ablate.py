@@ -34,7 +34,7 @@ LEFT_OUT: dict[str, Callable[[Example], bool]] = {
 def variants(shipped: Card, corpus: Corpus, work: Path) -> Iterator[tuple[str, Card, Heads]]:
     heads, recipe = Heads.trained(shipped), Recipe()
     yield "the shipped model", shipped, heads
-    unplanned = replace(shipped.decoding, voice_certainty=0, voice_bonus=100, voices_on_maps=True)
+    unplanned = replace(shipped.decoding, voice_certainty=0, voices_on_maps=True)
     yield "no plan (a data set's voice, gated)", replace(shipped, decoding=unplanned), heads
     yield "no plan and no gate", replace(shipped, decoding=replace(unplanned, gate=0)), heads
     for name, is_left_out in LEFT_OUT.items():

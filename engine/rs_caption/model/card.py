@@ -35,16 +35,14 @@ class Sizes:
 class Decoding:
     beams: int = 3
     max_words: int = 22
-    gate: float = 0.1
+    gate: float = 0.3
     """An attribute less likely than this is never named."""
     coverage_weight: float = 0.7
     """What naming one more main thing is worth, where a true sentence is worth 1."""
     specific_bonus: float = 0.3
     """How much more "houses" is worth than "buildings"."""
-    voice_certainty: float = 0.15
+    voice_certainty: float = 0.05
     """A picture with no ground size gets a data set's voice when it is this likely to be of that set."""
-    voice_bonus: float = 1.0
-    """What that voice is then worth, against the map voice's sentences."""
     voices_on_maps: bool = False
     """The data sets' sentences guess at colours, counts and uses, which on a map are too often false."""
     land_cover_m: float = 8.0

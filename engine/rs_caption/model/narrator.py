@@ -17,6 +17,7 @@ from rs_caption.model.wording import has_slip
 
 # Beside the worth of a true sentence, which is 1.
 FLUENCY_WEIGHT, SLIP, REPETITION = 0.05, 0.5, 0.03
+HOPELESS = 0.02
 
 
 @dataclass(frozen=True)
@@ -57,12 +58,14 @@ class Narrator:
         lexicon = self._card.lexicon
         claims = {s.words: lexicon.most_specific(lexicon.claims(" ".join(s.words))) for s in sentences}
 
-        def merit(sentence: Sentence) -> float:
-            bonus = 0 if sentence.brief.plan else self._card.decoding.voice_bonus
-            style = FLUENCY_WEIGHT * sentence.fluency - SLIP * has_slip(sentence.words)
-            if sentence.brief.plan:
-                style -= REPETITION * _names_a_thing_twice(lexicon, sentence.words)
-            return beliefs.worth(claims[sentence.words]) + bonus + style
+        def merit(sentence: Sentence) -> tuple[bool, float]:
+            slip = SLIP * has_slip(sentence.words)
+            if not sentence.brief.plan and beliefs.truth(claims[sentence.words]) >= HOPELESS:
+                # A data set's voice leads unless it is clearly false, and the decoder judges it best.
+                return True, sentence.fluency - slip
+            repetition = REPETITION * _names_a_thing_twice(lexicon, sentence.words)
+            style = FLUENCY_WEIGHT * sentence.fluency - slip - repetition
+            return False, beliefs.worth(claims[sentence.words]) + style
 
         different: dict[frozenset[int], Sentence] = {}
         for sentence in sorted(sentences, key=merit, reverse=True):
