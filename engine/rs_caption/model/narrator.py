@@ -17,7 +17,6 @@ from rs_caption.model.wording import has_slip
 
 # Beside the worth of a true sentence, which is 1.
 FLUENCY_WEIGHT, SLIP, REPETITION = 0.05, 0.5, 0.03
-HOPELESS = 0.02
 
 
 @dataclass(frozen=True)
@@ -60,8 +59,7 @@ class Narrator:
 
         def merit(sentence: Sentence) -> tuple[bool, float]:
             slip = SLIP * has_slip(sentence.words)
-            if not sentence.brief.plan and beliefs.truth(claims[sentence.words]) >= HOPELESS:
-                # A data set's voice leads unless it is clearly false, and the decoder judges it best.
+            if not sentence.brief.plan:  # a data set's voice leads, and the decoder judges it best
                 return True, sentence.fluency - slip
             repetition = REPETITION * _names_a_thing_twice(lexicon, sentence.words)
             style = FLUENCY_WEIGHT * sentence.fluency - slip - repetition
