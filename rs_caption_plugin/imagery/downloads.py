@@ -6,12 +6,17 @@ import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from http import HTTPStatus
+from threading import Event
 
-from qgis.core import QgsApplication, QgsNetworkAccessManager, QgsNetworkReplyContent
-from qgis.PyQt.QtCore import Qt, QUrl
+from qgis.core import QgsApplication, QgsFeedback, QgsNetworkAccessManager, QgsNetworkReplyContent
+from qgis.PyQt import sip
+from qgis.PyQt.QtCore import QCoreApplication, QEvent, QObject, Qt, QUrl, pyqtSignal, pyqtSlot
 from qgis.PyQt.QtNetwork import QNetworkReply, QNetworkRequest
 
 from ..text import tr
+
+_MAIN_NETWORK = QgsNetworkAccessManager.instance()  # plugins are imported on the main thread
+_POLL_SECONDS = 0.01
 
 
 @dataclass
@@ -45,17 +50,44 @@ class Downloads:
 
     def conclude(self) -> None:
         """QGIS tells only its log of a picture that it cannot decode, and keeps bad answers in its cache."""
-        for url in self._arrived:
+        for url in list(self._arrived):
             if any(f"{url}]" in message for message in self._logged):
                 self.failures[url] = tr("The server sent a damaged picture.")
-        for url in self.failures:
+        for url in list(self.failures):
             QgsNetworkAccessManager.instance().cache().remove(QUrl(url))
+
+
+class _Flag(QObject):
+    """Is raised once the main thread has handled all that was sent to it before."""
+
+    sent = pyqtSignal()
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.raised = Event()
+        self.moveToThread(_MAIN_NETWORK.thread())
+        self.sent.connect(self._raise, Qt.ConnectionType.QueuedConnection)
+        self.sent.emit()
+
+    @pyqtSlot()
+    def _raise(self) -> None:
+        self.raised.set()
+
+
+def wait_for_reports(feedback: QgsFeedback) -> None:
+    flag = _Flag()
+    while not flag.raised.is_set() and not feedback.isCanceled():
+        QCoreApplication.sendPostedEvents(None, QEvent.Type.MetaCall)  # in case this is the main thread
+        flag.raised.wait(_POLL_SECONDS)
+    sip.transferto(flag, None)  # only its own thread may delete it
+    flag.deleteLater()
 
 
 @contextlib.contextmanager
 def watch_downloads() -> Iterator[Downloads]:
+    """It hears of every thread's downloads, as newer versions of QGIS fetch tiles on one of their own."""
     downloads = Downloads()
-    finished = QgsNetworkAccessManager.instance().finished[QgsNetworkReplyContent]  # this thread's own
+    finished = _MAIN_NETWORK.finished[QgsNetworkReplyContent]
     logged = QgsApplication.messageLog().messageReceived
     finished.connect(downloads.note_reply, Qt.ConnectionType.DirectConnection)
     logged.connect(downloads.note_log, Qt.ConnectionType.DirectConnection)

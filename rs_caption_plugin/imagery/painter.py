@@ -21,7 +21,7 @@ from qgis.PyQt.QtCore import Qt
 from qgis.PyQt.QtGui import QImage, QPainter
 
 from ..text import tr
-from .downloads import watch_downloads
+from .downloads import wait_for_reports, watch_downloads
 
 # A zoom level this much coarser than asked for is taken, as the next one costs four times the downloads.
 _COARSER_ZOOM_ALLOWED = 1.2
@@ -55,9 +55,13 @@ class Painter:
             for pipe in reversed(self._pipes):
                 if not feedback.isCanceled():
                     _draw_onto(image, pipe, extent, drawing)
+            rgba = image.constBits().asstring(image.sizeInBytes())
+            has_holes = 0 in rgba[3::4]
+            if has_holes:
+                wait_for_reports(feedback)
         if feedback.isCanceled():
             return {"error": tr("It was cancelled.")}
-        if downloads.failures:
+        if has_holes and downloads.failures:  # without holes, they were another layer's
             return {"error": next(iter(downloads.failures.values()))}
         if drawing.errors() and not downloads.some_were_absent:
             return {"error": tr("QGIS could not draw it.")}  # its own words may quote a URL with a key
@@ -65,7 +69,7 @@ class Painter:
             "bounds": [extent.xMinimum(), extent.yMinimum(), extent.xMaximum(), extent.yMaximum()],
             "width": width,
             "height": height,
-            "rgba": base64.b64encode(image.constBits().asstring(image.sizeInBytes())).decode(),
+            "rgba": base64.b64encode(rgba).decode(),
         }
 
     def _pixel_near(self, wanted: float) -> float:

@@ -18,7 +18,7 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 
-# QGIS would otherwise call its news feed and the plugin repository at each start.
+# QGIS would otherwise call its news feed, a font server and the plugin repository at each start.
 _SETTINGS = r"""
 [core]
 NewsFeed\httpsfeedqgisorg\disabled=true
@@ -30,6 +30,8 @@ automatically-check-for-updates=false
 [qgis]
 checkVersion=false
 askToSaveProjectChanges=false
+[fonts]
+downloadMissingFonts=false
 [locale]
 overrideFlag=true
 userLocale=en_US

@@ -15,6 +15,7 @@ from qgis.utils import iface
 from scenes import box, write_scene
 
 gdal.UseExceptions()
+QgsNetworkAccessManager.setTimeout(600_000)  # on a busy machine, the tests' own server is slow
 
 
 @pytest.fixture(autouse=True)

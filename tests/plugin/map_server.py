@@ -29,6 +29,8 @@ template="{url}/{{TileMatrix}}/{{TileCol}}/{{TileRow}}.png"/>
 
 
 class MapServer(ThreadingHTTPServer):
+    request_queue_size = 128
+
     def __init__(self, raster):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"

@@ -28,6 +28,7 @@ from qgis.core import (
     QgsRectangle,
 )
 from qgis.PyQt.QtGui import QImage
+from qgis.PyQt.QtTest import QTest
 from scenes import add_parcels, box, place, write_scene
 
 from rs_caption_plugin.gui import area_picker
@@ -156,16 +157,6 @@ def test_qgis_logs_in_and_no_secret_reaches_the_file(dock, server):
     assert "captioned already" in preview(dock)
 
 
-def test_a_web_map_is_fetched_through_qgiss_proxy(dock, server, set_proxy):
-    set_proxy(server.server_port)
-    server.url = (
-        "http://maps.invalid"  # only the proxy can answer for it, and loopback would bypass the proxy
-    )
-    show_web_map(dock, server)
-    assert "Saved in" in caption(dock)
-    assert inspect(dock, *place(0.5, 0.5)).startswith("Point at a word")
-
-
 def test_changed_bands_are_what_gets_captioned(dock, scene):
     inspect(dock, *place(0.5, 0.5))
     plain = shown_chip(dock)
@@ -203,3 +194,14 @@ def test_a_format_that_only_qgis_reads_is_drawn(dock, tmp_path):
     assert "as QGIS draws it" in preview(dock)
     assert caption(dock).startswith("Captioned 2 tiles.")
     assert captions_layer().extent().area() == pytest.approx(layer.extent().area(), rel=0.01)
+
+
+def test_a_web_map_is_fetched_through_qgiss_proxy(dock, server, set_proxy):
+    QTest.qWait(11_000)  # QGIS's thread for tiles keeps its old proxy until it has idled for ten seconds
+    set_proxy(server.server_port)
+    server.url = (
+        "http://maps.invalid"  # only the proxy can answer for it, and loopback would bypass the proxy
+    )
+    show_web_map(dock, server)
+    assert "Saved in" in caption(dock) and captions_layer().featureCount()
+    assert inspect(dock, *place(0.5, 0.5)).startswith("Point at a word")

@@ -28,7 +28,8 @@ def raster(tmp_path):
 
 def test_qgis_process_gives_the_command_lines_captions(raster, tmp_path):
     QgsSettings().sync()
-    program = shutil.which("qgis_process.bin") or "qgis_process"  # Debian's wrapper adds an unknown option
+    wrapper = shutil.which("qgis_process")
+    program = shutil.which(f"{wrapper}.bin") or wrapper  # Debian's wrapper adds an unknown option
     command = [program, "run", "rscaption:caption_raster", "--json", "--"]
     values = [f"INPUT={raster}", f"OUTPUT={tmp_path / 'qgis.gpkg'}"]
     no_screen = {**os.environ, "QT_QPA_PLATFORM": "offscreen"}
