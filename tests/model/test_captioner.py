@@ -85,6 +85,12 @@ def test_real_pictures_are_named_for_what_they_show(captioner, real_chips):
         assert thing in named(captioner, caption.text)
 
 
+def test_on_a_map_no_sentence_guesses_at_colours(captioner, real_chips):
+    chips = [real_chips[kind] for kind in (3, 7, 10)]
+    assert any(COLOURS.intersection(words_of(caption.text)) for caption in captioner.caption(chips))
+    assert not any(COLOURS.intersection(words_of(c.text)) for c in captioner.caption(chips, [0.3] * 3))
+
+
 def test_grey_pictures_get_no_colour_words(captioner, real_chips):
     grey = [np.repeat(real_chips[kind][..., 1:2], 3, 2) for kind in (3, 7, 9, 10, 16)]
     for caption in captioner.caption(grey):
@@ -101,8 +107,13 @@ def test_coarse_chips_name_only_land_cover(captioner, real_chips):
 
 
 def test_the_attention_for_a_thing_lies_on_it(captioner, real_chips):
-    forest, tanks = real_chips[7], real_chips[19]
-    chip = np.vstack([np.hstack([forest, tanks]), np.hstack([forest, forest])])
-    (caption,) = captioner.caption([chip], attention=True)
-    heat = dict(zip(caption.text.lower().removesuffix(".").split(), caption.attention, strict=True))
-    assert heat.get("tanks", heat.get("tank"))[:4, 4:].sum() > 0.7
+    chip = real_chips[7][:224, :224].copy()
+    chip[:, 112:] = drawings.open_water(1)[:, 112:]
+    (caption,) = captioner.caption([chip], [0.5], attention=True)
+    lexicon, words = captioner.card.lexicon, caption.text.lower().replace(",", "").removesuffix(".")
+    share_on_the_right = {
+        lexicon.names[lexicon.family(attribute)]: caption.attention[places[0], :, 4:].sum()
+        for attribute, places in lexicon.mentions(words)
+    }
+    assert share_on_the_right["water"] > 0.7
+    assert share_on_the_right["trees"] < 0.3
