@@ -40,7 +40,7 @@ def measure_recall(report: Report, images: Split, layer: Path) -> None:
     by_words = _recalls(layer, queries, words_only=True).values()
     report.figure("Word search alone, recall at 1 / 5 / 10", " / ".join(f"{share:.1f}" for share in by_words))
     for name, figures in PUBLISHED.items():
-        report.figure(f"{name}, as published for RSICD's test", figures)
+        report.figure(f"{name}, published on the test split", figures)
 
 
 def _recalls(layer: Path, queries: list[tuple[str, int]], words_only: bool) -> dict[int, float]:
