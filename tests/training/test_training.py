@@ -92,6 +92,12 @@ def test_evaluate_writes_predictions_and_scores_them(data):
     assert (scores["BLEU-4"], scores["ROUGE-L"], scores["CIDEr"]) == (1, 1, 10)
 
 
+def test_a_split_typed_loosely_still_counts(data):
+    index = data / "dataset.json"
+    index.write_text(index.read_text("utf-8-sig").replace('"test"', '"Test "', 1))
+    assert json.loads(evaluate(data, "--json").stdout)["images"] == 2
+
+
 def test_evaluate_names_what_is_wrong_with_the_data(data):
     assert "Its splits: test" in evaluate(data, "--split", "val").stderr
     (data / "imgs" / "cloud.tif").unlink()

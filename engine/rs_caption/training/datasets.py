@@ -29,8 +29,8 @@ def read_dataset(location: Path) -> list[CaptionedImage]:
         return [
             CaptionedImage(
                 folder / image["filename"],
-                str(image["split"]),
-                tuple(str(sentence["raw"]) for sentence in image["sentences"]),
+                str(image["split"]).strip().lower(),
+                tuple(str(sentence["raw"]) for sentence in image["sentences"] if sentence["raw"]),
             )
             for image in json.loads(index.read_bytes())["images"]
         ]
