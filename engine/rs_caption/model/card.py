@@ -36,7 +36,7 @@ class Decoding:
     beams: int = 3
     max_words: int = 22
     gate: float = 0.3
-    """An attribute less likely than this is never named."""
+    """A data set's voice never names an attribute less likely than this."""
     coverage_weight: float = 0.7
     """What naming one more main thing is worth, where a true sentence is worth 1."""
     specific_bonus: float = 0.3

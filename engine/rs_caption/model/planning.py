@@ -15,6 +15,8 @@ CANDIDATES, MOST_NAMED = 7, 4
 # A thing less likely than this to be a main one only pads the sentence.
 PADDING = 0.15
 TAGGED = 0.5
+# Alternatives matter most where the model is wrong, so long shots get a plan too.
+WORTH_OFFERING = 0.1
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,7 @@ class Beliefs:
 
     def _plans(self) -> list[frozenset[int]]:
         """The best first."""
-        candidates = [attribute for attribute in self._ranked if self._sayable[attribute]] or self._ranked[:1]
+        candidates = [a for a in self._ranked if self._present[a] >= WORTH_OFFERING] or self._ranked[:1]
         plans = [
             frozenset(members)
             for size in range(1, MOST_NAMED + 1)
