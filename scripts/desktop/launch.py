@@ -48,6 +48,8 @@ def prepare(home: Path) -> dict[str, str]:
     return {
         # QGIS takes its Python from the first one on PATH.
         "PATH": os.pathsep.join([str(Path(shutil.which("qgis") or "qgis").parent), os.environ["PATH"]]),
+        # conda leaves an empty entry, which would load the checkout's plugin in place of the zip's.
+        "PYTHONPATH": os.pathsep.join(filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))),
         "XDG_CONFIG_HOME": str(home / "config"),
         "XDG_DATA_HOME": str(home / "data"),
         "XDG_RUNTIME_DIR": str(home),
