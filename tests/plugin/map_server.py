@@ -53,7 +53,7 @@ class MapServer(ThreadingHTTPServer):
     def add_layer(self, kind="xyz", query="", extra=""):
         common = "crs=EPSG:3857&format=image/png&layers=ortho"
         source = {
-            "xyz": f"type=xyz&zmax=19&url={self.url}/" + quote("{z}/{x}/{y}.png" + query),
+            "xyz": f"type=xyz&zmax=19&url={self.url}/" + quote("{z}/{x}/{y}.png" + query, safe="/?"),
             "wms": f"{common}&styles&url={self.url}/wms",
             "wmts": f"{common}&styles=default&tileMatrixSet=web&url={self.url}/WMTSCapabilities.xml",
         }[kind]
