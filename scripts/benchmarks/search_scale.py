@@ -19,9 +19,8 @@ from benchmarks.search_layers import write_layer
 from rs_caption.layer.schema import VECTOR_BYTES
 from rs_caption.model import Caption
 from rs_caption.model.hub import SENTENCE_ENCODER
-from rs_caption.model.relevance import MIDPOINT
+from rs_caption.model.relevance import MIDPOINT, quantise
 from rs_caption.model.sentences import SentenceEncoder
-from rs_caption.query.vectors import quantise
 
 QUERIES = (
     *("trees", "jets", "car park", "storage tanks near water", "houses without trees", '"parking lot" -cars'),

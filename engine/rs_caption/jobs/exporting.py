@@ -1,12 +1,12 @@
 """Exports a layer, replacing only a file that an earlier export of it wrote."""
 
-import hashlib
 from pathlib import Path
 
 from rs_caption.errors import OptionError, OutputError
 from rs_caption.layer.export import check_suffix, layer_frames, write_frames
 from rs_caption.layer.files import check_writable
 from rs_caption.layer.reading import is_caption_layer, open_layer, read_info
+from rs_caption.model.digest import file_sha256
 
 
 def check_target(layer: Path, target: Path, overwrite: bool) -> None:
@@ -33,7 +33,7 @@ def export_layer(layer: Path, target: Path, overwrite: bool) -> None:
 def export_for_job(layer: Path, target: Path) -> None:
     def note(draft: Path) -> None:
         # Both count as ours, since a kill may come before the draft takes the old one's place.
-        digests = [_digest(path) for path in (target, draft) if path.exists()]
+        digests = [file_sha256(path) for path in (target, draft) if path.exists()]
         with open_layer(layer) as database, database.transaction():
             database.remember("exports", digests)
 
@@ -41,7 +41,7 @@ def export_for_job(layer: Path, target: Path) -> None:
 
 
 def _is_foreign(layer: Path, target: Path) -> bool:
-    return target.exists() and target.stat().st_size > 0 and _digest(target) not in _exports(layer)
+    return target.exists() and target.stat().st_size > 0 and file_sha256(target) not in _exports(layer)
 
 
 def _exports(layer: Path) -> list[str]:
@@ -49,8 +49,3 @@ def _exports(layer: Path) -> list[str]:
         return []
     with open_layer(layer) as database:
         return database.recall("exports") or []
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -15,7 +15,7 @@ from typing import Any
 from rs_caption.errors import DeviceError, RsCaptionError
 from rs_caption.jobs.source import Source
 from rs_caption.jobs.worker import ModelChoice, Outcome, Task, Worker
-from rs_caption.model.devices import gpu_devices
+from rs_caption.model.devices import gpu_devices, usable_cores
 
 _REMOTE_READERS = 4
 _THREADS_A_PROCESS = 2  # one reads while the other captions
@@ -38,7 +38,7 @@ def local_pool(
     devices = assign_devices(model.device, workers, gpus)
     if len(devices) > 1:
         return _processes([replace(model, device=device) for device in devices])
-    readers = max(1, _cores() // (2 if gpus else 8))
+    readers = max(1, usable_cores() // (2 if gpus else 8))
     if not all(source.is_local for source in sources):
         readers = max(readers, _REMOTE_READERS)
     return _threads(model, min(readers, 8))
@@ -81,7 +81,9 @@ def _processes(models: Sequence[ModelChoice]) -> Iterator[Pool]:
         children = []
         for model in models:
             ours, theirs = zip(*(context.Pipe() for _ in range(_THREADS_A_PROCESS)), strict=True)
-            child = context.Process(target=_serve, args=(model, max(1, _cores() // len(models)), theirs))
+            child = context.Process(
+                target=_serve, args=(model, max(1, usable_cores() // len(models)), theirs)
+            )
             child.start()
             stack.callback(child.join)
             stack.callback(child.kill)
@@ -134,7 +136,3 @@ def _answer(worker: Worker, pipe: Connection, greeting: str | None = None) -> No
                 pipe.send(error)
     finally:
         os._exit(1)  # the parent is gone
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

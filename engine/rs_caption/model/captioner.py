@@ -4,8 +4,6 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
-import numpy as np
-
 from rs_caption.model.backend import Backend, Floats
 from rs_caption.model.beam import Sentence
 from rs_caption.model.caption import Caption
@@ -14,6 +12,7 @@ from rs_caption.model.chips import Chip, is_grey, prepared
 from rs_caption.model.confidence import confidence
 from rs_caption.model.narrator import Account, Narrator
 from rs_caption.model.orientation import standard_pose
+from rs_caption.model.relevance import quantise
 from rs_caption.model.wording import written
 
 Result = TypeVar("Result")
@@ -79,7 +78,7 @@ class Captioner:
             round(confidence(self.card.decoding.confidence, account.signals), 3),
             account.tags,
             tuple(written(other.words) for other in others),
-            np.round(127 * account.vector / np.abs(account.vector).max()).astype(np.int8).tobytes(),
+            quantise(account.vector).tobytes(),
             self._attention(chip, best) if attention else None,
         )
 

@@ -1,5 +1,6 @@
-"""Find a GPU that works, or the reason why the one that is there does not."""
+"""The cores and GPUs that a model can use, and the reason why a GPU that is there cannot be used."""
 
+import os
 import platform
 import shutil
 import sys
@@ -21,6 +22,10 @@ class Gpu:
     label: str
     problem: str | None = None
     """Why it cannot be used, and what to do."""
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def find_gpus() -> list[Gpu]:

@@ -1,6 +1,5 @@
 """Other people's weights: fetched once from Hugging Face, or taken from a folder that the user fills."""
 
-import hashlib
 import logging
 import os
 from dataclasses import dataclass
@@ -8,6 +7,7 @@ from pathlib import Path
 
 from rs_caption.cache import cache_folder
 from rs_caption.errors import ModelError
+from rs_caption.model.digest import file_sha256
 
 log = logging.getLogger(__name__)
 
@@ -65,14 +65,9 @@ def fetch(file: Pretrained) -> Path:
     """The file on this machine, checked against its SHA-256."""
     if not file.path.is_file():
         _download(file)
-    if not is_intact(file):
+    if file_sha256(file.path) != file.sha256:
         raise ModelError(f"{file.path} is damaged. Delete it and run again, or replace it with {file.url}")
     return file.path
-
-
-def is_intact(file: Pretrained) -> bool:
-    with file.path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest() == file.sha256
 
 
 def _download(file: Pretrained) -> None:

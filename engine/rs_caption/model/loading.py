@@ -1,7 +1,6 @@
 """Put a model on a device."""
 
 import logging
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,7 +8,7 @@ from pathlib import Path
 from rs_caption.errors import ModelError, RsCaptionError
 from rs_caption.model.captioner import Captioner
 from rs_caption.model.card import Card, read_card
-from rs_caption.model.devices import Gpu, find_gpus, require_gpu
+from rs_caption.model.devices import Gpu, find_gpus, require_gpu, usable_cores
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +25,7 @@ def load_captioner(
             log.warning("Not using the %s: %s", gpu.label, gpu.problem)
     elif device != "cpu":
         return _on_gpu(card, require_gpu(device))
-    return _on_cpu(card, threads or _cores())
+    return _on_cpu(card, threads or usable_cores())
 
 
 def _on_cpu(card: Card, threads: int) -> Captioner:
@@ -54,7 +53,3 @@ def _loading(card: Card) -> Iterator[None]:
     except Exception as error:  # ONNX Runtime's and safetensors' errors share no narrower base
         reason = str(error).partition("\n")[0]
         raise ModelError(f"Cannot load the model in {card.folder}: {reason}") from error
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -6,10 +6,19 @@ and a score can say that nothing matches. Stored layers depend on it: never chan
 
 from typing import Any, TypeVar
 
+import numpy as np
+from numpy.typing import NDArray
+
+VECTOR_SIZE = 384
 SHARPNESS = 40.0
 MIDPOINT = 0.15
 
 Cosines = TypeVar("Cosines", bound=Any)
+
+
+def quantise(directions: NDArray[np.float32]) -> NDArray[np.int8]:
+    """A signed byte a dimension, for tiles and texts alike."""
+    return np.round(127 * directions / np.abs(directions).max(axis=-1, keepdims=True)).astype(np.int8)
 
 
 def log_odds(cosines: Cosines) -> Cosines:

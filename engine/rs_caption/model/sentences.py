@@ -10,8 +10,7 @@ from tokenizers import Tokenizer
 
 from rs_caption.model.hub import SENTENCE_ENCODER, SENTENCE_TOKENIZER, fetch
 from rs_caption.model.onnx_session import session_options
-
-VECTOR_SIZE = 384
+from rs_caption.model.relevance import VECTOR_SIZE
 
 
 class SentenceEncoder:

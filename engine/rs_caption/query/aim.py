@@ -13,6 +13,7 @@ import numpy as np
 from rs_caption.cache import cache_folder
 from rs_caption.model.digest import digest
 from rs_caption.model.phrasings import PHRASES
+from rs_caption.model.relevance import quantise
 from rs_caption.query import vectors
 from rs_caption.query.parsing import Subject
 from rs_caption.query.vectors import Floats, Vectors
@@ -45,7 +46,7 @@ def aim_at(subject: Subject, *, is_in_layer: bool) -> Aim:
         return Aim(own, own, doubt)
     weights = np.exp((nearness - nearness.max()) / _NEAREST_SPREAD)
     nearest = np.einsum("p,pd", weights * scales / weights.sum(), phrasings)
-    return Aim(own, vectors.quantise(own * vectors.inverse_lengths(own) + nearest), doubt)
+    return Aim(own, quantise(own * vectors.inverse_lengths(own) + nearest), doubt)
 
 
 @cache

@@ -1,6 +1,5 @@
 """Hits as lines of text, as JSON and as a layer."""
 
-import hashlib
 import json
 import math
 import re
@@ -20,6 +19,7 @@ from rs_caption.cache import cache_folder
 from rs_caption.errors import OutputError
 from rs_caption.layer.export import check_suffix, write_frames
 from rs_caption.layer.files import check_writable, replacing
+from rs_caption.model.digest import file_sha256
 
 HITS_LAYER = "hits"
 _CONTROLS = re.compile(r"[\s\x00-\x1f\x7f-\x9f]+")  # a terminal would obey them
@@ -84,8 +84,7 @@ def _write_geopackage(hits: GeoDataFrame, draft: Path, path: Path) -> None:
 
 def _receipt(path: Path) -> Path:
     try:
-        with path.open("rb") as file:
-            return cache_folder("hits") / hashlib.file_digest(file, "sha256").hexdigest()
+        return cache_folder("hits") / file_sha256(path)
     except OSError as error:
         raise OutputError(f"Cannot tell whether {path} may be replaced: {error.strerror}.") from error
 

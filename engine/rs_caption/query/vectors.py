@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from tqdm import tqdm
 
 from rs_caption.layer.schema import VECTOR_BYTES
+from rs_caption.model.relevance import quantise
 from rs_caption.query.words import words_of
 
 if TYPE_CHECKING:
@@ -33,10 +34,6 @@ def encode_all(texts: Sequence[str]) -> Vectors:
     with ThreadPoolExecutor(cpu_count()) as pool:
         done = tqdm(pool.map(encode, texts), "Indexing", len(texts), leave=False, disable=None, delay=2)
         return np.array(list(done), np.int8).reshape(-1, VECTOR_BYTES)
-
-
-def quantise(directions: Floats) -> Vectors:
-    return np.round(127 * directions / np.abs(directions).max(axis=-1, keepdims=True)).astype(np.int8)
 
 
 def inverse_lengths(vectors: Vectors) -> Floats:

@@ -5,9 +5,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from rs_caption.model.backbone import Backbone
-from rs_caption.model.relevance import SHARPNESS, log_odds
+from rs_caption.model.relevance import SHARPNESS, VECTOR_SIZE, log_odds
 
-VECTOR_SIZE = 384
 TYPICAL_CAPTIONS = 1024
 SUMMARY_GAIN = 0.3
 
