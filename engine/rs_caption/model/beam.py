@@ -59,7 +59,10 @@ class _Beams:
         self.unsaid = np.zeros(self.allowed.shape, np.float32)
         for row, brief in enumerate(rows):
             self.unsaid[row, list(brief.plan)] = 1
-        colourless = np.repeat(grey, len(rows) // self.chips) | [bool(brief.plan) for brief in rows]
+        colourless = np.repeat(grey, len(rows) // self.chips) | [
+            b.plan != frozenset() and card.decoding.planned for b in rows
+        ]
+        colourless &= card.decoding.guarded
         self.banned = np.outer(colourless, vocabulary.colours)
         self.scores = np.where(self.rows % card.decoding.beams, -np.inf, 0).astype(np.float32)
         self.words = np.full(len(rows), STOP, np.int64)
@@ -81,7 +84,7 @@ class _Beams:
         self.previous, self.words = self.words[parents], chosen
         self.state, self.unsaid, self.banned = state[parents], self.unsaid[parents], self.banned[parents]
         self.unsaid[self.rows, claims[parents, self.words]] = 0
-        self.banned[self.rows, self.words] |= self.vocabulary.once_only[self.words]
+        self.banned[self.rows, self.words] |= self.vocabulary.once_only[self.words] & self.decoding.guarded
         self.done = (self.words == STOP) | np.isinf(self.scores)
         self.history.append((parents, self.words, attention))
 
@@ -103,8 +106,9 @@ class _Beams:
         return self.decoding.beams * len(self.vocabulary)
 
     def _constrained(self, gains: Floats, claims: NDArray[np.int16]) -> Floats:
-        heard_of = self.vocabulary.followers(self.voices, self.previous, self.words)
-        gains = np.where(heard_of, gains, gains - UNHEARD_OF)
+        if self.decoding.guarded:
+            heard_of = self.vocabulary.followers(self.voices, self.previous, self.words)
+            gains = np.where(heard_of, gains, gains - UNHEARD_OF)
         gains[self.banned | ~self.allowed[self.rows[:, None], claims]] = -np.inf
         gains[:, STOP] -= OMISSION * self.unsaid.sum(1) if self.history else np.inf
         gains[self.done | (len(self.history) >= self.decoding.max_words), STOP + 1 :] = -np.inf

@@ -69,7 +69,8 @@ class Captioner:
         return list(self._pool.map(work, padded))
 
     def _encode(self, chips: Sequence[Chip]) -> Sequence[Any]:
-        return self._backend.encode([prepared(chip, self.card.backbone.input_size) for chip in chips])
+        card = self.card
+        return self._backend.encode([prepared(chip, card.backbone.input_size, card.posed) for chip in chips])
 
     def _caption(self, chip: Chip, account: Account, attention: bool, sentences: int) -> Caption:
         best, *others = account.sentences[:sentences]
@@ -88,4 +89,5 @@ class Captioner:
         for _, places in self.card.lexicon.mentions(" ".join(sentence.words)):
             maps[places] = maps[places].mean(0)  # "parking lot" is one thing
         by_word = maps[[word != "," for word in sentence.words]]
-        return standard_pose(chip).undo(by_word.T.reshape(side, side, -1)).transpose(2, 0, 1)
+        grid = by_word.T.reshape(side, side, -1)
+        return (standard_pose(chip).undo(grid) if self.card.posed else grid).transpose(2, 0, 1)

@@ -12,14 +12,20 @@ from numpy.typing import NDArray
 
 from rs_caption.errors import ModelError
 from rs_caption.model.attributes import Attribute, Lexicon
-from rs_caption.model.backbone import Backbone
+from rs_caption.model.backbone import Backbone, Weights
 from rs_caption.model.digest import digest
+from rs_caption.model.timm_backbone import TimmBackbone
 from rs_caption.model.vocabulary import Vocabulary
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""A card of version 1 lacks the later fields, whose defaults are its meaning."""
 BUILT_IN = Path(__file__).parent / "builtin"
 CARD, WEIGHTS = "card.json", "weights.safetensors"
-TRIGRAMS = "trigrams"
+ENCODER_WEIGHTS = "encoder.safetensors"
+TRIGRAMS, RARITY = "trigrams", "rarity"
+"""Tables in the weights file that belong to no network."""
+
+AnyBackbone = Backbone | TimmBackbone
 
 
 @dataclass(frozen=True)
@@ -29,6 +35,10 @@ class Sizes:
     attribute_head: int = 256
     decoder: int = 256
     search_head: int = 384
+    attribute_vector: int = 512
+    """What `fc-att` and `sm-att` resize the classifier's output to."""
+    sentences: int = 0
+    """How many `csmlf` chooses among."""
 
 
 @dataclass(frozen=True)
@@ -49,19 +59,39 @@ class Decoding:
     """Past this many metres a pixel, sentences speak of land cover."""
     confidence: tuple[float, ...] = (0.0, 1.0, 0.0)
     """The logistic weights of `model.confidence.signals`."""
+    planned: bool = True
+    """Whether it has the map voices, which need labels to learn. If not, it has one voice and no plan."""
+    guarded: bool = True
+    """Whether it keeps to its trigrams, and avoids stutters, slips and colours on grey chips."""
+    consensus: bool = False
+    """Whether the sentence most like the other beams leads, in place of the likeliest."""
+
+
+@dataclass(frozen=True)
+class Learnt:
+    """How many of the card's last attributes and words came from fine-tuning."""
+
+    attributes: int
+    words: int
 
 
 @dataclass(frozen=True)
 class Card:
     folder: Path
     name: str
-    backbone: Backbone
+    backbone: AnyBackbone
     sizes: Sizes
     decoding: Decoding
     attributes: tuple[Attribute, ...]
     words: tuple[str, ...]
     about: dict[str, Any] = field(default_factory=dict)
     """Training data, terms and scores; nothing that changes a caption."""
+    method: str = "default"
+    posed: bool = True
+    """Whether a chip is turned to its standard pose before it is encoded."""
+    learnt: Learnt | None = None
+    shares: str | None = None
+    """The built-in model that has the files which this folder lacks."""
 
     @cached_property
     def lexicon(self) -> Lexicon:
@@ -71,31 +101,50 @@ class Card:
     def digest(self) -> str:
         """Changes when the captions could."""
         behaviour = {key: value for key, value in self._stored.items() if key not in ("name", "about")}
-        return digest(json.dumps(behaviour, sort_keys=True).encode(), self.read(WEIGHTS))
+        weights = [
+            self.read(name) for name in (WEIGHTS, ENCODER_WEIGHTS) if name == WEIGHTS or self.has(name)
+        ]
+        return digest(json.dumps(behaviour, sort_keys=True).encode(), *weights)
 
     @cached_property
     def _stored(self) -> dict[str, Any]:
         # From the file, so that a setting added in a later release leaves the digest as it was.
         return json.loads(self.read(CARD))
 
+    def path(self, name: str) -> Path:
+        own = self.folder / name
+        return BUILT_IN / self.shares / name if self.shares and not own.exists() else own
+
+    def has(self, name: str) -> bool:
+        return self.path(name).is_file()
+
     def read(self, name: str) -> bytes:
         try:
-            return (self.folder / name).read_bytes()
+            return self.path(name).read_bytes()
         except OSError as error:
             raise ModelError(
-                f"Cannot read {self.folder / name}: {error.strerror}. Copy the whole model folder again."
+                f"Cannot read {self.path(name)}: {error.strerror}. Copy the whole model folder again."
             ) from error
 
-    def weights(self) -> dict[str, NDArray[np.float32]]:
-        stored = safetensors.numpy.load(self.read(WEIGHTS))
-        return {name: array.astype(np.float32) for name, array in stored.items() if name != TRIGRAMS}
+    def weights(self, file: str = WEIGHTS) -> Weights:
+        """With half precision widened."""
+        return {
+            name: array.astype(np.float32) if array.dtype == np.float16 else array
+            for name, array in safetensors.numpy.load(self.read(file)).items()
+            if name not in (TRIGRAMS, RARITY)
+        }
+
+    def table(self, name: str) -> NDArray[Any]:
+        with safetensors.safe_open(self.path(WEIGHTS), "np") as stored:
+            return stored.get_tensor(name)
 
     def vocabulary(self) -> Vocabulary:
-        return Vocabulary(self.words, safetensors.numpy.load(self.read(WEIGHTS))[TRIGRAMS], self.lexicon)
+        return Vocabulary(self.words, self.table(TRIGRAMS), self.lexicon)
 
     def save(self) -> None:
         fields = {"format_version": FORMAT_VERSION, **asdict(self)}
         del fields["folder"]
+        fields["backbone"] = {"kind": type(self.backbone).__name__, **fields["backbone"]}
         lines = (f"{json.dumps(key)}: {json.dumps(value)}" for key, value in fields.items())
         (self.folder / CARD).write_text("{\n" + ",\n".join(lines) + "\n}\n", "utf-8")
 
@@ -114,12 +163,16 @@ def read_card(model: str | Path = "default") -> Card:
         return Card(
             folder,
             stored["name"],
-            Backbone(**_with_tuples(stored["backbone"])),
+            _backbone(**_with_tuples(stored["backbone"])),
             Sizes(**stored["sizes"]),
             Decoding(**_with_tuples(stored["decoding"])),
             tuple(Attribute(**_with_tuples(attribute)) for attribute in stored["attributes"]),
             tuple(stored["words"]),
             stored["about"],
+            stored.get("method", Card.method),
+            stored.get("posed", Card.posed),
+            stored.get("learnt") and Learnt(**stored["learnt"]),
+            stored.get("shares"),
         )
     except OSError as error:
         raise ModelError(
@@ -128,6 +181,11 @@ def read_card(model: str | Path = "default") -> Card:
         ) from error
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         raise ModelError(f"{folder / CARD} is damaged ({error}). Copy the model folder again.") from error
+
+
+def _backbone(kind: str = Backbone.__name__, **fields: Any) -> AnyBackbone:
+    kinds = (Backbone, *Backbone.__subclasses__(), TimmBackbone)
+    return {known.__name__: known for known in kinds}[kind](**fields)
 
 
 def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:

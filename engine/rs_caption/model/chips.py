@@ -17,8 +17,8 @@ def resized(chip: Chip, size: int) -> Chip:
     return np.asarray(Image.fromarray(chip).resize((size, size), Image.Resampling.BICUBIC))
 
 
-def prepared(chip: Chip, size: int) -> Chip:
-    return resized(standard_pose(chip).apply(chip), size)
+def prepared(chip: Chip, size: int, posed: bool = True) -> Chip:
+    return resized(standard_pose(chip).apply(chip) if posed else chip, size)
 
 
 def is_grey(chip: Chip) -> bool:

@@ -61,6 +61,18 @@ def backbone_file(repo: str) -> Pretrained:
     return DINOV2_SMALL
 
 
+def timm_file(repo: str, sha256: str) -> Pretrained:
+    return Pretrained(repo, "main", "model.safetensors", sha256, f"{repo.rpartition('/')[2]}.safetensors")
+
+
+def pin(repo: str) -> Pretrained:
+    """A backbone that is new to us, with the SHA-256 that it has today."""
+    file = timm_file(repo, "")
+    if not file.path.is_file():
+        _download(file)
+    return timm_file(repo, file_sha256(file.path))
+
+
 def fetch(file: Pretrained) -> Path:
     """The file on this machine, checked against its SHA-256."""
     if not file.path.is_file():

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from rs_caption.errors import ModelError, RsCaptionError
+from rs_caption.model.backbone import Backbone
 from rs_caption.model.captioner import Captioner
 from rs_caption.model.card import Card, read_card
 from rs_caption.model.devices import Gpu, find_gpus, require_gpu, usable_cores
@@ -32,7 +33,8 @@ def _on_cpu(card: Card, threads: int) -> Captioner:
     from rs_caption.model.onnx_backend import OnnxBackend
 
     with _loading(card):
-        return Captioner(card, OnnxBackend(card), "CPU (ONNX Runtime, int8)", threads)
+        precision = "int8" if isinstance(card.backbone, Backbone) else "float32"
+        return Captioner(card, OnnxBackend(card), f"CPU (ONNX Runtime, {precision})", threads)
 
 
 def _on_gpu(card: Card, gpu: Gpu) -> Captioner:

@@ -12,11 +12,14 @@ from rs_caption.model.backend import Backend, Floats
 from rs_caption.model.beam import Sentence
 from rs_caption.model.card import Card
 from rs_caption.model.confidence import signals
+from rs_caption.model.consensus import Consensus
 from rs_caption.model.planning import Beliefs, is_coarse
-from rs_caption.model.wording import has_slip
+from rs_caption.model.wording import REPEATABLE, has_slip
 
 # Beside the worth of a true sentence, which is 1.
 FLUENCY_WEIGHT, SLIP, REPETITION = 0.05, 0.5, 0.03
+
+Claims = dict[tuple[str, ...], frozenset[int]]
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,7 @@ class Account:
 class Narrator:
     def __init__(self, card: Card, backend: Backend) -> None:
         self._card, self._backend, self._vocabulary = card, backend, card.vocabulary()
+        self._consensus = Consensus(card) if card.decoding.consensus else None
 
     def narrate(
         self,
@@ -56,6 +60,19 @@ class Narrator:
     def _account(self, beliefs: Beliefs, sentences: list[Sentence], vector: Floats) -> Account:
         lexicon = self._card.lexicon
         claims = {s.words: lexicon.most_specific(lexicon.claims(" ".join(s.words))) for s in sentences}
+        rank = self._by_worth if self._card.decoding.planned else self._by_likelihood
+        ranked = rank(beliefs, sentences, claims)
+        return Account(ranked, signals(beliefs, ranked[0], claims[ranked[0].words]), beliefs.tags(), vector)
+
+    def _by_likelihood(self, beliefs: Beliefs, sentences: list[Sentence], claims: Claims) -> list[Sentence]:
+        ranked = sorted(sentences, key=lambda sentence: sentence.fluency, reverse=True)
+        different: dict[frozenset[str], Sentence] = {}
+        for sentence in self._consensus.rank(ranked) if self._consensus else ranked:
+            different.setdefault(frozenset(sentence.words) - REPEATABLE, sentence)
+        return list(different.values())
+
+    def _by_worth(self, beliefs: Beliefs, sentences: list[Sentence], claims: Claims) -> list[Sentence]:
+        lexicon = self._card.lexicon
 
         def merit(sentence: Sentence) -> tuple[bool, float]:
             slip = SLIP * has_slip(sentence.words)
@@ -69,8 +86,7 @@ class Narrator:
         for sentence in sorted(sentences, key=merit, reverse=True):
             different.setdefault(claims[sentence.words], sentence)
         best, *others = different.values()
-        sound = [best, *(other for other in others if not has_slip(other.words))]
-        return Account(sound, signals(beliefs, best, claims[best.words]), beliefs.tags(), vector)
+        return [best, *(other for other in others if not has_slip(other.words))]
 
 
 def _names_a_thing_twice(lexicon: Lexicon, words: Sequence[str]) -> bool:

@@ -1,4 +1,4 @@
-"""The CPU back end: ONNX Runtime with an int8 encoder, and no torch."""
+"""The CPU back end: ONNX Runtime and no torch."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,10 +6,10 @@ from typing import Any
 from rs_caption.model.backend import Floats, Integers, Perception, Step
 from rs_caption.model.card import Card
 from rs_caption.model.chips import Chip
-from rs_caption.model.onnx_encoder import int8_encoder
+from rs_caption.model.encoders import StoredEncoder
 from rs_caption.model.onnx_session import Graph
 
-ENCODER, PERCEIVER, STEPPER = "encoder.onnx", "perceive.onnx", "step.onnx"
+PERCEIVER, STEPPER = "perceive.onnx", "step.onnx"
 STEP_WEIGHTS = "decoder.writer."
 
 
@@ -19,7 +19,7 @@ class OnnxBackend:
     def __init__(self, card: Card) -> None:
         weights = card.weights()
         stepping = {name: weights.pop(name) for name in list(weights) if name.startswith(STEP_WEIGHTS)}
-        self._encoder = int8_encoder(card.backbone, card.read(ENCODER))
+        self._encoder = StoredEncoder.of(card).in_onnx()
         self._perceiver = Graph(card.read(PERCEIVER), weights)
         self._stepper = Graph(card.read(STEPPER), stepping)
 

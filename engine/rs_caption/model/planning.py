@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from rs_caption.model.backend import Floats
 from rs_caption.model.card import Card
-from rs_caption.model.voices import Voice
+from rs_caption.model.voices import LEARNT_VOICE, Voice
 
 CANDIDATES, MOST_NAMED = 7, 4
 # A thing less likely than this to be a main one only pads the sentence.
@@ -21,7 +21,7 @@ WORTH_OFFERING = 0.1
 
 @dataclass(frozen=True)
 class Brief:
-    voice: Voice
+    voice: int
     plan: frozenset[int]
     """The attributes to name. A data set's voice has no plan, and chooses among the allowed ones."""
     allowed: NDArray[np.bool_]
@@ -35,6 +35,9 @@ class Beliefs:
     ) -> None:
         self._lexicon, self._decoding, self._voices = card.lexicon, card.decoding, voices
         self._coarse = is_coarse(card, resolution_m)
+        self._learnt = frozenset(
+            range(len(card.attributes))[::-1][: card.learnt.attributes if card.learnt else 0]
+        )
         self._any_voice = resolution_m is None or card.decoding.voices_on_maps
         visible = card.lexicon.visible(resolution_m)
         self._sayable = visible & (present >= card.decoding.gate)
@@ -64,14 +67,18 @@ class Beliefs:
         return self.truth(claims) + self._decoding.coverage_weight * coverage
 
     def briefs(self, count: int) -> list[Brief]:
+        """Every chip of one model gets as many."""
+        taught = [a for a in self._ranked if a in self._learnt and self._present[a] >= TAGGED]
+        if not self._decoding.planned:
+            return [Brief(LEARNT_VOICE if taught else Voice.MAP, frozenset(taught[:1]), self._sayable)]
         voice = Voice.LAND_COVER if self._coarse else Voice.MAP
         briefs = []
         for plan in self._plans()[:count]:
             allowed = np.zeros(len(self._lexicon), bool)
             allowed[list(self._lexicon.with_parents(plan))] = True
-            briefs.append(Brief(voice, plan, allowed))
+            briefs.append(Brief(LEARNT_VOICE if plan & self._learnt else voice, plan, allowed))
         likest = max(Voice.RSICD, Voice.UCM, key=lambda voice: float(self._voices[voice]))
-        if self._any_voice and self._voices[likest] >= self._decoding.voice_certainty:
+        if self._any_voice and not taught and self._voices[likest] >= self._decoding.voice_certainty:
             briefs.insert(0, Brief(likest, frozenset(), self._sayable))
         return (briefs * count)[:count]
 

@@ -9,7 +9,7 @@ import torch
 from rs_caption.model.backend import Floats, Integers, Perception, Step
 from rs_caption.model.card import Card
 from rs_caption.model.chips import Chip
-from rs_caption.model.networks.encoder import Encoder
+from rs_caption.model.encoders import StoredEncoder
 from rs_caption.model.networks.heads import Heads
 
 CHIPS_A_PASS = {"cpu": 1, "mps": 16, "cuda": 64}
@@ -19,7 +19,9 @@ class TorchBackend:
     def __init__(self, card: Card, device: str, *, half: bool = True) -> None:
         self._device = torch.device(device)
         self.chips_a_pass = CHIPS_A_PASS[self._device.type]
-        self._encoder = Encoder(card.backbone, self._device, torch.float16 if half else torch.float32)
+        self._encoder = StoredEncoder.of(card).in_torch(
+            self._device, torch.float16 if half else torch.float32
+        )
         # The heads are a twentieth of the work, and float32 keeps close calls between words as on the CPU.
         self._heads = Heads.trained(card).to(self._device)
 

@@ -10,3 +10,7 @@ class Voice(IntEnum):
     """Tiles too coarse to show objects."""
     RSICD = 2
     UCM = 3
+
+
+LEARNT_VOICE = len(Voice)
+"""That of the user's corrections, which a second writer speaks."""

@@ -10,8 +10,9 @@ from torch import Tensor, nn
 
 from rs_caption.model.backbone import Weights
 from rs_caption.model.card import TRIGRAMS, WEIGHTS, Card
+from rs_caption.model.encoders import ENCODER
 from rs_caption.model.networks.heads import Heads
-from rs_caption.model.onnx_backend import ENCODER, PERCEIVER, STEP_WEIGHTS, STEPPER
+from rs_caption.model.onnx_backend import PERCEIVER, STEP_WEIGHTS, STEPPER
 from rs_caption.model.vocabulary import Vocabulary
 from rs_caption.training.encoder_graph import OPSET, encoder_graph, placeholders
 

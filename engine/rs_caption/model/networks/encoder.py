@@ -10,7 +10,7 @@ from rs_caption.model.hub import backbone_file, fetch
 
 
 class Encoder:
-    def __init__(self, backbone: Backbone, device: torch.device, precision: torch.dtype) -> None:
+    def __init__(self, backbone: Backbone, device: torch.device, precision: torch.dtype, own_weights: object = None) -> None:
         self._backbone, self._precision = backbone, precision
         published = safetensors.numpy.load_file(fetch(backbone_file(backbone.repo)))
         self._weights = {

@@ -1,0 +1,58 @@
+"""A timm network, cut so that it gives regions and a summary."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from rs_caption.errors import MissingExtraError
+from rs_caption.model.backbone import Weights
+from rs_caption.model.timm_backbone import TimmBackbone
+
+try:
+    import timm
+except ModuleNotFoundError as error:
+    raise MissingExtraError("This encoder", "torch") from error
+
+MOST_REGIONS_A_SIDE = 8
+
+
+class TimmEncoder(nn.Module):
+    def __init__(
+        self, repo: str, size: int, mean: Sequence[float], std: Sequence[float], **options: Any
+    ) -> None:
+        super().__init__()
+        name = repo.partition("/")[2]
+        if timm.get_pretrained_cfg_value(name, "fixed_input_size"):
+            options["img_size"] = size
+        self.network: Any = timm.create_model(name, **options)
+        self.mean, self.std = tuple(mean), tuple(std)
+
+    @classmethod
+    def filled(cls, backbone: TimmBackbone, weights: Weights) -> Self:
+        encoder = cls(backbone.repo, backbone.input_size, backbone.mean, backbone.std)
+        # Not strict, since layers that only the classifier's own training used are not stored.
+        encoder.load_state_dict({name: torch.from_numpy(a) for name, a in weights.items()}, strict=False)
+        return encoder.eval()
+
+    def forward(self, chips: Tensor) -> tuple[Tensor, Tensor]:
+        network, like = self.network, next(self.parameters())
+        mean, std = (255 * torch.tensor(values, device=chips.device) for values in (self.mean, self.std))
+        features = network.forward_features(((chips.float() - mean) / std).permute(0, 3, 1, 2).to(like.dtype))
+        summary = [network.forward_head(features, pre_logits=True)]
+        if network.num_classes:
+            summary.append(network.forward_head(features))
+        grid = self._as_grid(features)
+        if (step := math.ceil(int(grid.shape[2]) / MOST_REGIONS_A_SIDE)) > 1:
+            grid = functional.avg_pool2d(grid, step, ceil_mode=True, count_include_pad=False)
+        return grid.flatten(2).transpose(1, 2).float(), torch.cat(summary, 1).float()
+
+    def _as_grid(self, features: Tensor) -> Tensor:
+        """As (chips, channels, rows, columns), whichever way the network lays them out."""
+        if features.dim() == 3:
+            side = math.isqrt(int(features.shape[1]))  # any class tokens come first, and are few
+            return features[:, -side * side :].transpose(1, 2).unflatten(2, (side, side))
+        return features if features.shape[2] == features.shape[3] else features.permute(0, 3, 1, 2)
