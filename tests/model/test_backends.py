@@ -2,11 +2,13 @@ import numpy as np
 import pytest
 import torch
 
+from rs_caption.errors import DeviceError
 from rs_caption.model import Captioner
-from rs_caption.model.chips import prepared
+from rs_caption.model.chips import prepared, resized
 from rs_caption.model.networks.heads import Heads
 from rs_caption.model.onnx_backend import OnnxBackend
 from rs_caption.model.torch_backend import TorchBackend
+from rs_caption.model.torch_chips import prepared_on
 
 
 def cosine(a, b):
@@ -16,7 +18,7 @@ def cosine(a, b):
 
 @pytest.mark.parametrize("half", [False, True])
 def test_the_two_encoders_agree(captioner, drawn_chips, half):
-    chips = [prepared(drawn_chips[1], 224)]
+    chips = drawn_chips[1:2]
     regions, summary = OnnxBackend(captioner.card).encode(chips)
     torch_regions, torch_summary = TorchBackend(captioner.card, "cpu", half=half).encode(chips)
     assert cosine(summary, torch_summary) > 0.98
@@ -24,20 +26,24 @@ def test_the_two_encoders_agree(captioner, drawn_chips, half):
     np.testing.assert_allclose(regions[..., -6:], torch_regions[..., -6:], atol=0.01)
 
 
-def test_given_the_same_features_the_two_back_ends_give_the_same_captions_in_padded_passes(
-    captioner, drawn_chips
-):
-    onnx = OnnxBackend(captioner.card)
+class SharedEncoder(TorchBackend):
+    """Torch's heads and search on ONNX's features, on a device with room for so many chips."""
 
-    class SharedEncoder(TorchBackend):
-        def encode(self, chips):
-            features = zip(*(onnx.encode([chip]) for chip in chips), strict=True)
-            return [torch.from_numpy(np.concatenate(part)) for part in features]
+    def __init__(self, card, room=99):
+        super().__init__(card, "cpu", half=False)
+        self._onnx, self._room = OnnxBackend(card), room
 
-    backend = SharedEncoder(captioner.card, "cpu")
-    backend.chips_a_pass = 3
-    from_torch = Captioner(captioner.card, backend, "torch", 1).caption(drawn_chips)
-    for ours, theirs in zip(captioner.caption(drawn_chips), from_torch, strict=True):
+    def encode(self, chips):
+        return [torch.from_numpy(part) for part in self._onnx.encode(chips)]
+
+    def step(self, memory, *beams):
+        if len(memory[0]) > self._room:
+            raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 20.00 MiB")
+        return super().step(memory, *beams)
+
+
+def assert_alike(captions, others):
+    for ours, theirs in zip(captions, others, strict=True):
         assert (ours.text, ours.alternatives, ours.tags[0]) == (
             theirs.text,
             theirs.alternatives,
@@ -46,11 +52,44 @@ def test_given_the_same_features_the_two_back_ends_give_the_same_captions_in_pad
         assert ours.confidence == pytest.approx(theirs.confidence, abs=0.002)
 
 
-def test_the_torch_back_end_captions_by_itself(captioner, drawn_chips):
-    (caption,) = Captioner(
-        captioner.card, TorchBackend(captioner.card, "cpu", half=False), "torch", 1
-    ).caption(drawn_chips[2:3])
-    assert caption.tags[0] == "water"
+def test_given_the_same_features_the_two_back_ends_give_the_same_captions(captioner, drawn_chips):
+    chips, resolutions = [*drawn_chips, drawn_chips[1]], [None, 0.5, 10.0, None, None]
+    in_torch = Captioner(captioner.card, SharedEncoder(captioner.card), "torch")
+    ours, theirs = (one.caption(chips, resolutions, attention=True) for one in (captioner, in_torch))
+    assert_alike(ours, theirs)
+    np.testing.assert_allclose(ours[1].attention, theirs[1].attention, atol=1e-3)
+
+
+def test_the_batch_backs_off_until_it_fits(captioner, drawn_chips, caplog):
+    backend = SharedEncoder(captioner.card, room=2)
+    captions = Captioner(captioner.card, backend, "torch").caption(drawn_chips[:3])
+    assert_alike(captioner.caption(drawn_chips[:3]), captions)
+    assert backend.batch_size == 2 and "Going on with 2 chips" in caplog.text
+
+
+def test_a_device_with_no_room_gets_advice(captioner, drawn_chips):
+    with pytest.raises(DeviceError, match="--device cpu"):
+        Captioner(captioner.card, SharedEncoder(captioner.card, room=0), "torch").caption(drawn_chips[:1])
+
+
+def test_the_torch_back_end_captions_by_itself_and_alike_in_any_batch(captioner, drawn_chips):
+    backend = TorchBackend(captioner.card, "cpu", half=False)
+    backend.batch_size = 8  # two chips a call of the encoder
+    in_torch = Captioner(captioner.card, backend, "torch")
+    (alone,) = in_torch.caption(drawn_chips[2:3])
+    assert alone.tags[0] == "water"
+    assert in_torch.caption(drawn_chips[1:3])[1] == alone
+
+
+@pytest.mark.parametrize("posed", [True, False])
+def test_chips_are_prepared_on_the_device_as_on_the_host(drawn_chips, posed):
+    turns = [np.rot90(drawn_chips[1], turns)[::step] for turns in range(4) for step in (1, -1)]
+    other_sizes = [resized(drawn_chips[1], 500), drawn_chips[1][:90], resized(drawn_chips[0], 500)[:, :300]]
+    chips = [*other_sizes, *turns]
+    on_device = prepared_on(torch.device("cpu"), chips, 224, posed).numpy()
+    errors = np.abs(on_device.astype(int) - [prepared(chip, 224, posed) for chip in chips])
+    assert errors[:3].max() <= 1  # Pillow rounds between its two passes
+    assert errors[3:].max() == 0
 
 
 @pytest.fixture

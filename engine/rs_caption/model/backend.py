@@ -1,7 +1,8 @@
 """What a captioner needs from ONNX Runtime or torch. Arrays have the chips on their first axis."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +11,30 @@ from rs_caption.model.chips import Chip
 
 Floats = NDArray[np.float32]
 Integers = NDArray[np.int64]
+Flags = NDArray[np.bool_]
+Array: TypeAlias = Any
+"""One of the back end's own: a NumPy array, or a tensor on its device."""
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Arrays:
+    """NumPy or torch, for code that keeps to what the two spell alike."""
+
+    xp: Any = np
+    device: Any = "cpu"
+
+    def put(self, array: NDArray[Any]) -> Array:
+        return self.xp.asarray(array, device=self.device)
+
+    def get(self, array: Array) -> NDArray[Any]:
+        return np.asarray(self.xp.asarray(array, device="cpu"))
+
+    def zeros(self, shape: tuple[int, ...], dtype: Any) -> Array:
+        return self.xp.zeros(shape, dtype=dtype, device=self.device)
+
+    def arange(self, count: int) -> Array:
+        return self.xp.arange(count, device=self.device)
 
 
 class Perception(NamedTuple):
@@ -20,25 +45,38 @@ class Perception(NamedTuple):
     voices: Floats
     vector: Floats
     memory: Sequence[Any]
-    """What the decoder attends to, in the back end's own arrays."""
+    """What the decoder attends to, in the back end's own form."""
+
+
+class SoFar(NamedTuple):
+    """What the decoder needs to know of each unfinished sentence."""
+
+    words: Array
+    voices: Array
+    unsaid: Array
+    state: Array
 
 
 class Step(NamedTuple):
-    log_probabilities: Floats
-    attention: Floats
-    state: Floats
+    log_probabilities: Array
+    attention: Array
+    state: Array
 
 
 class Backend(Protocol):
-    chips_a_pass: int
-    """Every pass has exactly this many, so that the arithmetic never depends on the batch."""
+    """Its arithmetic for one chip never depends on the others."""
 
-    def encode(self, chips: Sequence[Chip]) -> Sequence[Any]:
-        """The regions and summaries of prepared chips."""
+    arrays: Arrays
+    batch_size: int
+    """How many chips keep the device busy."""
 
-    def perceive(self, features: Sequence[Any], coarse: Floats) -> Perception: ...
+    def in_passes(self, work: Callable[[slice], list[Result]], count: int) -> list[Result]:
+        """Shares out `count` chips. The other methods take one such share, and are for `work` to call."""
 
-    def step(
-        self, memory: Sequence[Any], words: Integers, voices: Integers, unsaid: Floats, state: Floats
-    ) -> Step:
-        """One more word for each of a chip's sentences, which lie on the second axis."""
+    def encode(self, chips: Sequence[Chip]) -> Sequence[Array]:
+        """The regions and summaries of chips of any size and pose."""
+
+    def perceive(self, features: Sequence[Array], coarse: Floats) -> Perception: ...
+
+    def step(self, memory: Sequence[Any], beams: Array, beams_a_chip: int, so_far: SoFar) -> Step:
+        """One more word for these beams, which are numbered chip by chip and come in order."""

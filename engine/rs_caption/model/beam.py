@@ -1,16 +1,16 @@
-"""Beam search over a batch of chips, with several briefs a chip, for either back end."""
+"""Beam search over a batch of chips, with several briefs a chip, in either back end's own arrays."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from rs_caption.model.backend import Backend, Floats
+from rs_caption.model.backend import Array, Arrays, Backend, Floats, Integers, SoFar
 from rs_caption.model.card import Card
-from rs_caption.model.planning import Brief
-from rs_caption.model.vocabulary import STOP, Vocabulary
+from rs_caption.model.planning import Briefs
+from rs_caption.model.vocabulary import STOP
+from rs_caption.model.word_tables import WordTables
 
 # Log probability lost for each planned attribute that a sentence leaves out.
 OMISSION = 4.0
@@ -18,108 +18,117 @@ OMISSION = 4.0
 UNHEARD_OF = 40.0
 
 
-@dataclass(frozen=True)
-class Sentence:
-    brief: Brief
+class Sentence(NamedTuple):
     words: tuple[str, ...]
+    voice: int
     fluency: float
     """The search's score, a word."""
-    attention: Floats
+    attention: Floats | None
     """(words, regions)"""
 
 
+class Found(NamedTuple):
+    """A row a beam: chip by chip, then brief by brief, the best first."""
+
+    words: Integers
+    """Filled up with STOP."""
+    scores: Floats
+    """Minus infinity for a beam that holds no sentence."""
+    attention: Floats | None
+
+
 def search(
-    backend: Backend,
-    card: Card,
-    vocabulary: Vocabulary,
-    memory: Sequence[Any],
-    briefs: Sequence[Sequence[Brief]],
-    grey: Sequence[bool],
-) -> list[list[Sentence]]:
-    """For each chip, the sentences that its briefs' beams ended with."""
-    beams = _Beams(card, vocabulary, briefs, grey)
-    while not beams.done.all():
+    backend: Backend, card: Card, tables: WordTables, memory: Sequence[Any], briefs: Briefs, attention: bool
+) -> Found:
+    beams = _Beams(backend.arrays, card, tables, briefs, attention)
+    while len(beams.live):
         beams.advance(backend, memory)
-    rows_by_chip = beams.rows.reshape(len(briefs), -1).tolist()
-    return [[beams.sentence(row) for row in rows if np.isfinite(beams.scores[row])] for rows in rows_by_chip]
+    get, length = backend.arrays.get, beams.length
+    attended = get(beams.attended[:, :length]) if attention else None
+    return Found(get(beams.said[:, :length]), get(beams.scores), attended)
 
 
 class _Beams:
-    """Arrays have one row a beam; a brief's beams lie together, the best first."""
-
     def __init__(
-        self, card: Card, vocabulary: Vocabulary, briefs: Sequence[Sequence[Brief]], grey: Sequence[bool]
+        self, arrays: Arrays, card: Card, tables: WordTables, briefs: Briefs, attention: bool
     ) -> None:
-        self.vocabulary, self.decoding, self.chips = vocabulary, card.decoding, len(briefs)
-        rows = [brief for own in briefs for brief in own for _ in range(card.decoding.beams)]
-        self.briefs, self.rows = rows, np.arange(len(rows))
-        self.voices = np.array([brief.voice for brief in rows], np.int64)
-        # One more column, for the words that name no attribute.
-        self.allowed = np.array([[*brief.allowed, True] for brief in rows])
-        self.unsaid = np.zeros(self.allowed.shape, np.float32)
-        for row, brief in enumerate(rows):
-            self.unsaid[row, list(brief.plan)] = 1
-        colourless = np.repeat(grey, len(rows) // self.chips) | [
-            b.plan != frozenset() and card.decoding.planned for b in rows
-        ]
-        colourless &= card.decoding.guarded
-        self.banned = np.outer(colourless, vocabulary.colours)
-        self.scores = np.where(self.rows % card.decoding.beams, -np.inf, 0).astype(np.float32)
-        self.words = np.full(len(rows), STOP, np.int64)
-        self.previous = self.words.copy()
-        self.done = np.zeros(len(rows), bool)
-        self.state = np.zeros((len(rows), 2 * card.sizes.decoder), np.float32)
-        self.history: list[tuple[NDArray[np.int64], NDArray[np.int64], Floats]] = []
+        self._arrays, self._decoding, self._tables = arrays, card.decoding, tables
+        xp, put, zeros, width = arrays.xp, arrays.put, arrays.zeros, card.decoding.beams
+        self._beams_a_chip = briefs.voices.shape[1] * width
+        # A row a brief. Attributes have one more column, for the words that name none.
+        count, one_more = briefs.voices.size, ((0, 0), (0, 0), (0, 1))
+        self._voices = put(briefs.voices.ravel())
+        self._forbidden = put(np.pad(~briefs.allowed, one_more).reshape(count, -1))
+        self._forbidden_words = tables.naming(self._forbidden)
+        # A row a beam. Each brief starts with one.
+        given, steps = np.flatnonzero(briefs.given), card.decoding.max_words + 1
+        scores = np.full(count * width, -math.inf, np.float32)
+        scores[given * width] = 0
+        self.scores, self.length = put(scores), 0
+        self.said = zeros((len(scores), steps), xp.int64)
+        regions = card.backbone.regions_a_side**2
+        self.attended = zeros((len(scores), steps, regions), xp.float32) if attention else None
+        # A row an unfinished beam.
+        self.live = put(given * width)
+        self._words = self._previous = zeros((len(given),), xp.int64) + STOP
+        self._unsaid = put(np.pad(briefs.plans, one_more).reshape(count, -1)[given].astype(np.float32))
+        self._banned = put(briefs.colourless.ravel()[given, None]) & tables.colours
+        self._state = zeros((len(given), 2 * card.sizes.decoder), xp.float32)
 
     def advance(self, backend: Backend, memory: Sequence[Any]) -> None:
-        so_far = (self.words, self.voices, self.unsaid[:, :-1], self.state)
-        step = backend.step(memory, *(self._by_chip(array) for array in so_far))
-        gains, attention, state = (array.reshape(len(self.rows), -1) for array in step)
-        claims = self.vocabulary.claims[self.words]
-        totals = (self.scores[:, None] + self._constrained(gains, claims)).reshape(-1, self._choices)
-        picks = _top(totals, self.decoding.beams)
-        self.scores = np.take_along_axis(totals, picks, 1).ravel()
-        places = picks + self._choices * self.rows[: len(picks), None]
-        parents, chosen = np.divmod(places.ravel(), len(self.vocabulary))
-        self.previous, self.words = self.words[parents], chosen
-        self.state, self.unsaid, self.banned = state[parents], self.unsaid[parents], self.banned[parents]
-        self.unsaid[self.rows, claims[parents, self.words]] = 0
-        self.banned[self.rows, self.words] |= self.vocabulary.once_only[self.words] & self.decoding.guarded
-        self.done = (self.words == STOP) | np.isinf(self.scores)
-        self.history.append((parents, self.words, attention))
+        xp, arange, tables = self._arrays.xp, self._arrays.arange, self._tables
+        briefs = self.live // self._decoding.beams
+        so_far = SoFar(self._words, self._voices[briefs], self._unsaid[:, :-1], self._state)
+        step = backend.step(memory, self.live, self._beams_a_chip, so_far)
+        totals = self._constrained(step.log_probabilities, briefs, so_far.voices)
+        totals += self.scores[self.live][:, None]
+        self.scores, parents, words = self._choose(totals)
 
-    def sentence(self, row: int) -> Sentence:
-        brief = self.briefs[row]
-        score, words, attention = float(self.scores[row]), [], []
-        for parents, said, attended in reversed(self.history):
-            word, row = said[row], int(parents[row])
-            if word != STOP:
-                words.append(self.vocabulary.words[word])
-                attention.append(attended[row])
-        return Sentence(brief, tuple(words[::-1]), score / (len(words) + 1), np.stack(attention[::-1]))
+        self.said = self.said[parents]
+        self.said[:, self.length] = words
+        if self.attended is not None:
+            self.attended[self.live, self.length] = step.attention
+            self.attended = self.attended[parents]
+        self.length += 1
 
-    def _by_chip(self, array: NDArray[Any]) -> NDArray[Any]:
-        return np.ascontiguousarray(array).reshape(self.chips, -1, *array.shape[1:])
+        rows = xp.zeros_like(parents)
+        rows[self.live] = arange(len(self.live))
+        (self.live,) = xp.where((words != STOP) & (self.scores > -math.inf))  # the one wait for a GPU
+        rows, each = rows[parents[self.live]], arange(len(self.live))
+        self._previous, self._words = self._words[rows], words[self.live]
+        self._state, self._unsaid, self._banned = step.state[rows], self._unsaid[rows], self._banned[rows]
+        self._unsaid[each, tables.claim(self._previous, self._words)] = 0
+        if self._decoding.guarded:
+            self._banned[each, self._words] = tables.once_only[self._words]
 
-    @property
-    def _choices(self) -> int:
-        return self.decoding.beams * len(self.vocabulary)
-
-    def _constrained(self, gains: Floats, claims: NDArray[np.int16]) -> Floats:
-        if self.decoding.guarded:
-            heard_of = self.vocabulary.followers(self.voices, self.previous, self.words)
-            gains = np.where(heard_of, gains, gains - UNHEARD_OF)
-        gains[self.banned | ~self.allowed[self.rows[:, None], claims]] = -np.inf
-        gains[:, STOP] -= OMISSION * self.unsaid.sum(1) if self.history else np.inf
-        gains[self.done | (len(self.history) >= self.decoding.max_words), STOP + 1 :] = -np.inf
-        gains[self.done, STOP] = 0
+    def _constrained(self, gains: Array, briefs: Array, voices: Array) -> Array:
+        xp, tables = self._arrays.xp, self._tables
+        if self._decoding.guarded:
+            unheard_of = tables.unheard_of(voices, self._previous, self._words)
+            gains -= UNHEARD_OF * xp.asarray(unheard_of, dtype=xp.float32)
+        forbidden = tables.naming_after(self._words, self._forbidden, self._forbidden_words, briefs)
+        gains[forbidden | self._banned] = -math.inf
+        gains[:, STOP] -= OMISSION * self._unsaid.sum(1) if self.length else math.inf
+        if self.length >= self._decoding.max_words:
+            gains[:, STOP + 1 :] = -math.inf
         return gains
 
+    def _choose(self, totals: Array) -> tuple[Array, Array, Array]:
+        """Each brief's best continuations: their scores, the beams that they continue, and their words."""
+        xp, width = self._arrays.xp, self._decoding.beams
+        offers = self._arrays.zeros((len(self.scores), width), xp.float32) - math.inf
+        words = self._arrays.zeros(offers.shape, xp.int64) + STOP
+        offers[:, 0] = self.scores  # a finished beam offers itself
+        offers[self.live], words[self.live] = self._take_top(totals)
+        scores, picks = self._take_top(offers.reshape(-1, width**2))
+        places = (picks + width**2 * self._arrays.arange(len(picks))[:, None]).ravel()
+        return scores.ravel(), places // width, words.ravel()[places]
 
-def _top(totals: Floats, number: int) -> NDArray[np.int64]:
-    """The places of each row's largest values. For so few, this beats a partition."""
-    left, picks = totals.copy(), []
-    for _ in range(number):
-        picks.append(left.argmax(1))
-        left[np.arange(len(left)), picks[-1]] = -np.inf
-    return np.stack(picks, 1)
+    def _take_top(self, totals: Array) -> tuple[Array, Array]:
+        """Each row's largest values and their places. Unlike a partition, it breaks ties in one way."""
+        rows, values, places = self._arrays.arange(len(totals)), [], []
+        for _ in range(self._decoding.beams):
+            places.append(totals.argmax(1))
+            values.append(totals[rows, places[-1]])
+            totals[rows, places[-1]] = -math.inf
+        return self._arrays.xp.stack(values, 1), self._arrays.xp.stack(places, 1)

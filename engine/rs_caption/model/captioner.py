@@ -1,33 +1,32 @@
 """Chips in, captions out."""
 
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from collections.abc import Sequence
+
+import numpy as np
 
 from rs_caption.model.backend import Backend, Floats
 from rs_caption.model.beam import Sentence
 from rs_caption.model.caption import Caption
 from rs_caption.model.card import Card
-from rs_caption.model.chips import Chip, is_grey, prepared
+from rs_caption.model.chips import Chip, is_grey
 from rs_caption.model.confidence import confidence
-from rs_caption.model.narrator import Account, Narrator
+from rs_caption.model.narrator import Narrator
 from rs_caption.model.orientation import standard_pose
 from rs_caption.model.relevance import quantise
 from rs_caption.model.wording import written
 
-Result = TypeVar("Result")
-
 
 class Captioner:
-    def __init__(self, card: Card, backend: Backend, device: str, threads: int) -> None:
+    """Several threads may use one at once."""
+
+    def __init__(self, card: Card, backend: Backend, device: str) -> None:
         self.card = card
         self.device = device
         """In words, for the user."""
-        self.batch_size = backend.chips_a_pass * threads
+        self.batch_size = backend.batch_size
         """Give `caption` a multiple of this many chips, to keep the device busy."""
         self._backend = backend
         self._narrator = Narrator(card, backend)
-        self._pool = ThreadPoolExecutor(threads, "captioner")
 
     def caption(
         self,
@@ -38,52 +37,36 @@ class Captioner:
     ) -> list[Caption]:
         """A chip's caption depends on its pixels and its resolution, never on the other chips."""
         resolutions = [None] * len(chips) if resolutions_m is None else resolutions_m
-
-        def caption_pass(places: list[int]) -> list[Caption]:
-            own = [chips[place] for place in places]
-            accounts = self._narrator.narrate(
-                self._encode(own),
-                [resolutions[place] for place in places],
-                list(map(is_grey, own)),
-                sentences,
-            )
-            return [self._caption(*pair, attention, sentences) for pair in zip(own, accounts, strict=True)]
-
-        return [caption for done in self._in_passes(caption_pass, len(chips)) for caption in done][
-            : len(chips)
-        ]
+        return self._backend.in_passes(
+            lambda part: self._caption(chips[part], resolutions[part], attention, sentences), len(chips)
+        )
 
     def encode(self, chips: Sequence[Chip]) -> None:
         """Run the bare encoder: the limit on a job's speed."""
+        # Reading a value waits for a GPU.
+        self._backend.in_passes(lambda part: [self._backend.encode(chips[part])[-1].sum().item()], len(chips))
 
-        def encode_pass(places: list[int]) -> None:
-            self._encode([chips[place] for place in places])[-1].sum().item()  # waits for a GPU
+    def _caption(
+        self, chips: Sequence[Chip], resolutions_m: Sequence[float | None], attention: bool, sentences: int
+    ) -> list[Caption]:
+        features, grey = self._backend.encode(chips), list(map(is_grey, chips))
+        accounts = self._narrator.narrate(features, resolutions_m, grey, sentences, attention)
+        vectors = quantise(np.array([account.vector for account in accounts]))
+        return [
+            Caption(
+                written(account.sentences[0].words),
+                round(confidence(self.card.decoding.confidence, account.signals), 3),
+                account.tags,
+                tuple(written(other.words) for other in account.sentences[1:sentences]),
+                vector.tobytes(),
+                self._attention(chip, account.sentences[0]),
+            )
+            for chip, account, vector in zip(chips, accounts, vectors, strict=True)
+        ]
 
-        self._in_passes(encode_pass, len(chips))
-
-    def _in_passes(self, work: Callable[[list[int]], Result], count: int) -> list[Result]:
-        size = self._backend.chips_a_pass
-        padded = (
-            [min(start + offset, count - 1) for offset in range(size)] for start in range(0, count, size)
-        )
-        return list(self._pool.map(work, padded))
-
-    def _encode(self, chips: Sequence[Chip]) -> Sequence[Any]:
-        card = self.card
-        return self._backend.encode([prepared(chip, card.backbone.input_size, card.posed) for chip in chips])
-
-    def _caption(self, chip: Chip, account: Account, attention: bool, sentences: int) -> Caption:
-        best, *others = account.sentences[:sentences]
-        return Caption(
-            written(best.words),
-            round(confidence(self.card.decoding.confidence, account.signals), 3),
-            account.tags,
-            tuple(written(other.words) for other in others),
-            quantise(account.vector).tobytes(),
-            self._attention(chip, best) if attention else None,
-        )
-
-    def _attention(self, chip: Chip, sentence: Sentence) -> Floats:
+    def _attention(self, chip: Chip, sentence: Sentence) -> Floats | None:
+        if sentence.attention is None:
+            return None
         side = self.card.backbone.regions_a_side
         maps = sentence.attention.copy()
         for _, places in self.card.lexicon.mentions(" ".join(sentence.words)):

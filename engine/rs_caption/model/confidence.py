@@ -3,15 +3,12 @@
 import math
 from collections.abc import Sequence
 
-from rs_caption.model.beam import Sentence
-from rs_caption.model.planning import Beliefs
-
 SUREST = 1 - 1e-3
 
 
-def signals(beliefs: Beliefs, sentence: Sentence, claims: frozenset[int]) -> tuple[float, ...]:
-    truth = min(max(beliefs.truth(claims), 1 - SUREST), SUREST)
-    return 1.0, math.log(truth / (1 - truth)), sentence.fluency
+def signals(truth: float, fluency: float) -> tuple[float, ...]:
+    truth = min(max(truth, 1 - SUREST), SUREST)
+    return 1.0, math.log(truth / (1 - truth)), fluency
 
 
 def confidence(weights: Sequence[float], evidence: Sequence[float]) -> float:

@@ -34,16 +34,16 @@ def _on_cpu(card: Card, threads: int) -> Captioner:
 
     with _loading(card):
         precision = "int8" if isinstance(card.backbone, Backbone) else "float32"
-        return Captioner(card, OnnxBackend(card), f"CPU (ONNX Runtime, {precision})", threads)
+        backend = OnnxBackend(card, threads)
+        _ = backend.encoder  # so that a model that cannot run fails here
+        return Captioner(card, backend, f"CPU (ONNX Runtime, {precision})")
 
 
 def _on_gpu(card: Card, gpu: Gpu) -> Captioner:
     from rs_caption.model.torch_backend import TorchBackend
 
     with _loading(card):
-        return Captioner(
-            card, TorchBackend(card, gpu.device), f"{gpu.label} ({gpu.device}, torch, float16)", 1
-        )
+        return Captioner(card, TorchBackend(card, gpu.device), f"{gpu.label} ({gpu.device}, torch, float16)")
 
 
 @contextmanager

@@ -1,29 +1,27 @@
 """From the encoder's features to ranked sentences."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from rs_caption.model import beam
-from rs_caption.model.attributes import Lexicon
-from rs_caption.model.backend import Backend, Floats
-from rs_caption.model.beam import Sentence
+from rs_caption.model.backend import Array, Backend, Floats
+from rs_caption.model.beam import Found, Sentence
+from rs_caption.model.beliefs import Beliefs
 from rs_caption.model.card import Card
 from rs_caption.model.confidence import signals
 from rs_caption.model.consensus import Consensus
-from rs_caption.model.planning import Beliefs, is_coarse
+from rs_caption.model.planning import Briefs, are_coarse, make_briefs
+from rs_caption.model.vocabulary import STOP
+from rs_caption.model.word_tables import WordTables
 from rs_caption.model.wording import REPEATABLE, has_slip
 
 # Beside the worth of a true sentence, which is 1.
 FLUENCY_WEIGHT, SLIP, REPETITION = 0.05, 0.5, 0.03
 
-Claims = dict[tuple[str, ...], frozenset[int]]
 
-
-@dataclass(frozen=True)
-class Account:
+class Account(NamedTuple):
     """All that the model has to say about one chip."""
 
     sentences: list[Sentence]
@@ -34,61 +32,92 @@ class Account:
     vector: Floats
 
 
+class _Draft(NamedTuple):
+    sentence: Sentence
+    claims: bytes
+    truth: float
+    leads: bool
+    """A data set's voice does, and the decoder judges it best."""
+    merit: float
+
+
 class Narrator:
     def __init__(self, card: Card, backend: Backend) -> None:
         self._card, self._backend, self._vocabulary = card, backend, card.vocabulary()
+        self._tables = WordTables(self._vocabulary, backend.arrays)
+        self._spellings = np.array(card.words, object)
         self._consensus = Consensus(card) if card.decoding.consensus else None
 
     def narrate(
         self,
-        features: Sequence[Any],
+        features: Sequence[Array],
         resolutions_m: Sequence[float | None],
         grey: Sequence[bool],
         briefs: int,
+        attention: bool = False,
     ) -> list[Account]:
         card = self._card
-        coarse = np.array([is_coarse(card, resolution) for resolution in resolutions_m], np.float32)
-        seen = self._backend.perceive(features, coarse)
-        beliefs = [
-            Beliefs(card, *about_chip)
-            for about_chip in zip(seen.present, seen.main, seen.voices, resolutions_m, strict=True)
+        seen = self._backend.perceive(features, are_coarse(card, resolutions_m).astype(np.float32))
+        beliefs = Beliefs(card, seen, resolutions_m)
+        asked = make_briefs(card, beliefs, resolutions_m, grey, briefs)
+        found = beam.search(self._backend, card, self._tables, seen.memory, asked, attention)
+        rank = _by_merit if card.decoding.planned else self._by_likelihood
+        rankings = map(rank, self._drafts(beliefs, asked, found))
+        return [
+            Account([d.sentence for d in ranked], signals(ranked[0].truth, ranked[0].sentence.fluency), *rest)
+            for ranked, *rest in zip(rankings, beliefs.tags(), seen.vector, strict=True)
         ]
-        asked = [belief.briefs(briefs) for belief in beliefs]
-        found = beam.search(self._backend, card, self._vocabulary, seen.memory, asked, grey)
-        return [self._account(*about_chip) for about_chip in zip(beliefs, found, seen.vector, strict=True)]
 
-    def _account(self, beliefs: Beliefs, sentences: list[Sentence], vector: Floats) -> Account:
-        lexicon = self._card.lexicon
-        claims = {s.words: lexicon.most_specific(lexicon.claims(" ".join(s.words))) for s in sentences}
-        rank = self._by_worth if self._card.decoding.planned else self._by_likelihood
-        ranked = rank(beliefs, sentences, claims)
-        return Account(ranked, signals(beliefs, ranked[0], claims[ranked[0].words]), beliefs.tags(), vector)
+    def _drafts(self, beliefs: Beliefs, briefs: Briefs, found: Found) -> list[list[_Draft]]:
+        """Each chip's. All that arrays can tell is worked out for the whole batch."""
+        chips, width = len(briefs.voices), self._card.decoding.beams
+        mentions = self._vocabulary.mentions(found.words)
+        claims = mentions > 0
+        for kind, parent in self._card.lexicon.parents.items():
+            claims[:, parent] &= mentions[:, kind] == 0
+        named = claims.reshape(chips, len(claims) // chips, -1)
+        truth, worth = (values.ravel() for values in beliefs.judge(named))
+        lengths = (found.words != STOP).sum(1)
+        fluency = found.scores / (lengths + 1)
+        leads = ~briefs.plans.any(2).repeat(width)
+        merit = np.where(
+            leads, fluency, worth + FLUENCY_WEIGHT * fluency - REPETITION * (mentions > 1).any(1)
+        )
 
-    def _by_likelihood(self, beliefs: Beliefs, sentences: list[Sentence], claims: Claims) -> list[Sentence]:
-        ranked = sorted(sentences, key=lambda sentence: sentence.fluency, reverse=True)
-        different: dict[frozenset[str], Sentence] = {}
+        rows = np.flatnonzero(np.isfinite(found.scores))
+        columns = (
+            self._spellings[found.words],
+            lengths,
+            briefs.voices.repeat(width),
+            fluency,
+            truth,
+            leads,
+            merit,
+        )
+        drafts: list[list[_Draft]] = [[] for _ in range(chips)]
+        beams_a_chip = named.shape[1]
+        for row, words, length, voice, ease, *verdict in zip(
+            rows.tolist(), *(column[rows].tolist() for column in columns), strict=True
+        ):
+            attended = None if found.attention is None else found.attention[row, :length]
+            sentence = Sentence(tuple(words[:length]), voice, ease, attended)
+            drafts[row // beams_a_chip].append(_Draft(sentence, claims[row].tobytes(), *verdict))
+        return drafts
+
+    def _by_likelihood(self, drafts: list[_Draft]) -> list[_Draft]:
+        by_words = {draft.sentence.words: draft for draft in drafts}
+        ranked = sorted((draft.sentence for draft in drafts), key=lambda s: s.fluency, reverse=True)
+        different: dict[frozenset[str], _Draft] = {}
         for sentence in self._consensus.rank(ranked) if self._consensus else ranked:
-            different.setdefault(frozenset(sentence.words) - REPEATABLE, sentence)
+            different.setdefault(frozenset(sentence.words) - REPEATABLE, by_words[sentence.words])
         return list(different.values())
 
-    def _by_worth(self, beliefs: Beliefs, sentences: list[Sentence], claims: Claims) -> list[Sentence]:
-        lexicon = self._card.lexicon
 
-        def merit(sentence: Sentence) -> tuple[bool, float]:
-            slip = SLIP * has_slip(sentence.words)
-            if not sentence.brief.plan:  # a data set's voice leads, and the decoder judges it best
-                return True, sentence.fluency - slip
-            repetition = REPETITION * _names_a_thing_twice(lexicon, sentence.words)
-            style = FLUENCY_WEIGHT * sentence.fluency - slip - repetition
-            return False, beliefs.worth(claims[sentence.words]) + style
-
-        different: dict[frozenset[int], Sentence] = {}
-        for sentence in sorted(sentences, key=merit, reverse=True):
-            different.setdefault(claims[sentence.words], sentence)
-        best, *others = different.values()
-        return [best, *(other for other in others if not has_slip(other.words))]
-
-
-def _names_a_thing_twice(lexicon: Lexicon, words: Sequence[str]) -> bool:
-    named = [attribute for attribute, _ in lexicon.mentions(" ".join(words))]
-    return len(set(named)) < len(named)
+def _by_merit(drafts: list[_Draft]) -> list[_Draft]:
+    judged = [(draft, has_slip(draft.sentence.words)) for draft in drafts]
+    judged.sort(key=lambda pair: (pair[0].leads, pair[0].merit - SLIP * pair[1]), reverse=True)
+    different: dict[bytes, tuple[_Draft, bool]] = {}
+    for draft, slips in judged:
+        different.setdefault(draft.claims, (draft, slips))
+    (best, _), *others = different.values()
+    return [best, *(other for other, slips in others if not slips)]

@@ -1,36 +1,68 @@
-"""The CPU back end: ONNX Runtime and no torch."""
+"""The CPU back end: ONNX Runtime and no torch.
 
-from collections.abc import Sequence
+Each network sees one chip a call. In a batch, int8 activations would share their scales, and the rounding
+of a sum or a logarithm would depend on the chip's place.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
-from rs_caption.model.backend import Floats, Integers, Perception, Step
+import numpy as np
+
+from rs_caption.model.backend import Arrays, Floats, Integers, Perception, Result, SoFar, Step
 from rs_caption.model.card import Card
-from rs_caption.model.chips import Chip
+from rs_caption.model.chips import Chip, prepared
 from rs_caption.model.encoders import StoredEncoder
 from rs_caption.model.onnx_session import Graph
 
 PERCEIVER, STEPPER = "perceive.onnx", "step.onnx"
 STEP_WEIGHTS = "decoder.writer."
+_MOST_CHIPS_A_PASS = 16
 
 
 class OnnxBackend:
-    chips_a_pass = 1  # int8 activations would take their scales from the whole batch
+    arrays = Arrays()
 
-    def __init__(self, card: Card) -> None:
+    def __init__(self, card: Card, threads: int = 1) -> None:
+        self._card, self.batch_size = card, threads
         weights = card.weights()
         stepping = {name: weights.pop(name) for name in list(weights) if name.startswith(STEP_WEIGHTS)}
-        self._encoder = StoredEncoder.of(card).in_onnx()
         self._perceiver = Graph(card.read(PERCEIVER), weights)
         self._stepper = Graph(card.read(STEPPER), stepping)
+        self._pool = ThreadPoolExecutor(threads, "captioner")
 
-    def encode(self, chips: Sequence[Chip]) -> Sequence[Any]:
-        return self._encoder(*chips)
+    @cached_property
+    def encoder(self) -> Graph:
+        """Training, which has the features already, never loads it."""
+        return StoredEncoder.of(self._card).in_onnx()
 
-    def perceive(self, features: Sequence[Any], coarse: Floats) -> Perception:
-        present, main, voices, vector, *memory = self._perceiver(*features, coarse)
-        return Perception(present, main, voices, vector, memory)
+    def in_passes(self, work: Callable[[slice], list[Result]], count: int) -> list[Result]:
+        size = min(_MOST_CHIPS_A_PASS, math.ceil(count / self.batch_size)) or 1
+        passes = (slice(start, start + size) for start in range(0, count, size))
+        return [result for results in self._pool.map(work, passes) for result in results]
 
-    def step(
-        self, memory: Sequence[Any], words: Integers, voices: Integers, unsaid: Floats, state: Floats
-    ) -> Step:
-        return Step(*self._stepper(words, voices, unsaid, state, *memory))
+    def encode(self, chips: Sequence[Chip]) -> list[Floats]:
+        size, posed = self._card.backbone.input_size, self._card.posed
+        return _joined([self.encoder(prepared(chip, size, posed)) for chip in chips])
+
+    def perceive(self, features: Sequence[Floats], coarse: Floats) -> Perception:
+        seen = [self._perceiver(*(x[None, chip] for x in (*features, coarse))) for chip in range(len(coarse))]
+        present, main, voices, vector = _joined([outputs[:4] for outputs in seen])
+        return Perception(present, main, voices, vector, [outputs[4:] for outputs in seen])
+
+    def step(self, memory: Sequence[Any], beams: Integers, beams_a_chip: int, so_far: SoFar) -> Step:
+        starts = beams.searchsorted(beams_a_chip * np.arange(len(memory) + 1)).tolist()
+        steps = [
+            self._stepper(*(array[None, start:end] for array in so_far), *own)
+            for (start, end), own in zip(pairwise(starts), memory, strict=True)
+            if start < end
+        ]
+        return Step(*(array[0] for array in _joined(steps, axis=1)))
+
+
+def _joined(calls: Sequence[Sequence[Floats]], axis: int = 0) -> list[Floats]:
+    return [np.concatenate(output, axis) for output in zip(*calls, strict=True)]

@@ -1,98 +1,92 @@
 """Decide what a sentence should name, before the decoder decides how to say it."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Sequence
+from functools import cache
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from rs_caption.model.backend import Floats
+from rs_caption.model.backend import Flags, Integers
+from rs_caption.model.beliefs import TAGGED, Beliefs
 from rs_caption.model.card import Card
 from rs_caption.model.voices import LEARNT_VOICE, Voice
 
 CANDIDATES, MOST_NAMED = 7, 4
-# A thing less likely than this to be a main one only pads the sentence.
-PADDING = 0.15
-TAGGED = 0.5
 # Alternatives matter most where the model is wrong, so long shots get a plan too.
 WORTH_OFFERING = 0.1
 
 
-@dataclass(frozen=True)
-class Brief:
-    voice: int
-    plan: frozenset[int]
+class Briefs(NamedTuple):
+    """Arrays are (chips, briefs), or (chips, briefs, attributes)."""
+
+    given: Flags
+    """A plain chip may have fewer briefs than the rest."""
+    voices: Integers
+    plans: Flags
     """The attributes to name. A data set's voice has no plan, and chooses among the allowed ones."""
-    allowed: NDArray[np.bool_]
+    allowed: Flags
+    colourless: Flags
 
 
-class Beliefs:
-    """What the attribute head makes of one chip, less what cannot be seen at its resolution."""
-
-    def __init__(
-        self, card: Card, present: Floats, main: Floats, voices: Floats, resolution_m: float | None
-    ) -> None:
-        self._lexicon, self._decoding, self._voices = card.lexicon, card.decoding, voices
-        self._coarse = is_coarse(card, resolution_m)
-        self._learnt = frozenset(
-            range(len(card.attributes))[::-1][: card.learnt.attributes if card.learnt else 0]
+def make_briefs(
+    card: Card, beliefs: Beliefs, resolutions_m: Sequence[float | None], grey: Sequence[bool], count: int
+) -> Briefs:
+    decoding, attributes = card.decoding, len(card.attributes)
+    learnt = np.arange(attributes) >= attributes - (card.learnt.attributes if card.learnt else 0)
+    taught = learnt & (beliefs.present >= TAGGED)
+    colourless = np.array(grey, bool)[:, None]
+    if not decoding.planned:
+        in_order = np.take_along_axis(taught, beliefs.ranked, 1)
+        np.put_along_axis(taught, beliefs.ranked, in_order & (in_order.cumsum(1) == 1), 1)
+        voices = np.where(taught.any(1), LEARNT_VOICE, Voice.MAP)[:, None]
+        everyone = np.ones(voices.shape, bool)
+        return Briefs(
+            everyone, voices, taught[:, None], beliefs.sayable[:, None], colourless & decoding.guarded
         )
-        self._any_voice = resolution_m is None or card.decoding.voices_on_maps
-        visible = card.lexicon.visible(resolution_m)
-        self._sayable = visible & (present >= card.decoding.gate)
-        self._present: list[float] = (present * visible).tolist()
-        self._main: list[float] = (np.minimum(main, present) * visible).tolist()
-        self._gain = [
-            main * (1 + card.decoding.specific_bonus * (attribute in card.lexicon.parents))
-            for attribute, main in enumerate(self._main)
-        ]
-        self._ranked = sorted(np.flatnonzero(visible).tolist(), key=lambda attribute: -self._gain[attribute])
 
-    def tags(self) -> tuple[str, ...]:
-        """Those most surely what the chip is about come first."""
-        tagged = [attribute for attribute in self._ranked if self._present[attribute] >= TAGGED]
-        return tuple(self._lexicon.names[attribute] for attribute in tagged or self._ranked[:1])
+    given, plans = _best_plans(beliefs, count)
+    allowed = plans.copy()
+    for kind, parent in card.lexicon.parents.items():
+        allowed[..., parent] |= plans[..., kind]
+    on_maps = np.where(are_coarse(card, resolutions_m), Voice.LAND_COVER, Voice.MAP)
+    voices = np.where((plans & learnt).any(2), LEARNT_VOICE, on_maps[:, None])
 
-    def truth(self, claims: Iterable[int]) -> float:
-        """The chance that a sentence with these claims names a main thing, and nothing absent."""
-        all_there = none_main = 1.0
-        for attribute in claims:
-            all_there *= self._present[attribute]
-            none_main *= 1 - self._main[self._lexicon.family(attribute)]
-        return all_there * (1 - none_main)
-
-    def worth(self, claims: frozenset[int]) -> float:
-        coverage = sum(self._gain[attribute] - PADDING for attribute in claims)
-        return self.truth(claims) + self._decoding.coverage_weight * coverage
-
-    def briefs(self, count: int) -> list[Brief]:
-        """Every chip of one model gets as many."""
-        taught = [a for a in self._ranked if a in self._learnt and self._present[a] >= TAGGED]
-        if not self._decoding.planned:
-            return [Brief(LEARNT_VOICE if taught else Voice.MAP, frozenset(taught[:1]), self._sayable)]
-        voice = Voice.LAND_COVER if self._coarse else Voice.MAP
-        briefs = []
-        for plan in self._plans()[:count]:
-            allowed = np.zeros(len(self._lexicon), bool)
-            allowed[list(self._lexicon.with_parents(plan))] = True
-            briefs.append(Brief(LEARNT_VOICE if plan & self._learnt else voice, plan, allowed))
-        likest = max(Voice.RSICD, Voice.UCM, key=lambda voice: float(self._voices[voice]))
-        if self._any_voice and not taught and self._voices[likest] >= self._decoding.voice_certainty:
-            briefs.insert(0, Brief(likest, frozenset(), self._sayable))
-        return (briefs * count)[:count]
-
-    def _plans(self) -> list[frozenset[int]]:
-        """The best first."""
-        candidates = [a for a in self._ranked if self._present[a] >= WORTH_OFFERING] or self._ranked[:1]
-        plans = [
-            frozenset(members)
-            for size in range(1, MOST_NAMED + 1)
-            for members in combinations(candidates[:CANDIDATES], size)
-            if not any(self._lexicon.parents.get(member) in members for member in members)
-        ]
-        return sorted(plans, key=self.worth, reverse=True)
+    # A picture like those of a data set is described in that set's voice first.
+    likeness = beliefs.voices[:, [Voice.RSICD, Voice.UCM]]
+    any_voice = np.array([resolution is None or decoding.voices_on_maps for resolution in resolutions_m])
+    led = any_voice & ~taught.any(1) & (likeness.max(1) >= decoding.voice_certainty)
+    for array in (given, voices, plans, allowed):
+        array[led, 1:] = array[led, :-1]
+    voices[led, 0] = np.where(likeness[led].argmax(1), Voice.UCM, Voice.RSICD)
+    plans[led, 0], allowed[led, 0] = False, beliefs.sayable[led]
+    return Briefs(given, voices, plans, allowed, (colourless | plans.any(2)) & decoding.guarded)
 
 
-def is_coarse(card: Card, resolution_m: float | None) -> bool:
-    return (resolution_m or 0) > card.decoding.land_cover_m
+def are_coarse(card: Card, resolutions_m: Sequence[float | None]) -> Flags:
+    return np.array([resolution or 0 for resolution in resolutions_m]) > card.decoding.land_cover_m
+
+
+def _best_plans(beliefs: Beliefs, count: int) -> tuple[Flags, Flags]:
+    """Whether a chip has each of so many plans, and their attributes. The best come first."""
+    likely = beliefs.ranked_from(WORTH_OFFERING)
+    places = np.argsort(~likely, axis=1, kind="stable")[:, :CANDIDATES]
+    candidates, is_real = (np.take_along_axis(array, places, 1) for array in (beliefs.ranked, likely))
+    choices = _choices(candidates.shape[1])
+    # Sets of candidates as bits. No plan holds a thing together with its wider kind.
+    bits = 1 << np.arange(candidates.shape[1])
+    is_parent = beliefs.families[candidates][:, :, None] == candidates[:, None]
+    rivals = np.where(is_real, (is_parent @ bits) & ~bits, bits)
+    is_sound = ~(choices & (rivals[:, None] & (choices @ bits)[:, None] != 0)).any(2)
+    worth = np.where(is_sound, beliefs.judge(choices, candidates)[1], -np.inf)
+    best = np.argsort(-worth, axis=1, kind="stable")[:, :count]
+    plans = np.zeros((*best.shape, beliefs.present.shape[1]), bool)
+    np.put_along_axis(plans, candidates[:, None], choices[best], 2)
+    return np.take_along_axis(is_sound, best, 1), plans
+
+
+@cache
+def _choices(candidates: int) -> Flags:
+    places = range(candidates)
+    sets = (members for size in range(1, MOST_NAMED + 1) for members in combinations(places, size))
+    return np.array([[place in members for place in places] for members in sets])

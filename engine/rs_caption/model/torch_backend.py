@@ -1,46 +1,95 @@
-"""The GPU back end: torch in half precision. It runs on the CPU too, for tests."""
+"""The GPU back end: torch in half precision. It runs on the CPU too, for tests.
 
-from collections.abc import Sequence
-from typing import Any
+A GPU picks its kernels by the arrays' shapes, so each network's input is padded to one fixed size.
+"""
 
-import numpy as np
+import logging
+import re
+from collections.abc import Callable, Sequence
+from threading import Lock
+
 import torch
+from torch import Tensor
 
-from rs_caption.model.backend import Floats, Integers, Perception, Step
+from rs_caption.errors import DeviceError
+from rs_caption.model.backend import Arrays, Floats, Perception, Result, SoFar, Step
 from rs_caption.model.card import Card
 from rs_caption.model.chips import Chip
 from rs_caption.model.encoders import StoredEncoder
 from rs_caption.model.networks.heads import Heads
+from rs_caption.model.torch_chips import prepared_on
 
-CHIPS_A_PASS = {"cpu": 1, "mps": 16, "cuda": 64}
+log = logging.getLogger(__name__)
+
+# A word's step launches as many kernels for one chip as for hundreds.
+BATCH_SIZES = {"cpu": 4, "mps": 64, "cuda": 256}
+# The encoder needs far more memory a chip, and fills a GPU with fewer.
+_ENCODER_CALLS_A_BATCH = 4
+_LACK_OF_MEMORY = re.compile("out of memory|allocate memory|ALLOC_FAILED")
 
 
 class TorchBackend:
     def __init__(self, card: Card, device: str, *, half: bool = True) -> None:
-        self._device = torch.device(device)
-        self.chips_a_pass = CHIPS_A_PASS[self._device.type]
-        self._encoder = StoredEncoder.of(card).in_torch(
-            self._device, torch.float16 if half else torch.float32
-        )
+        self._card, self._device = card, torch.device(device)
+        self.arrays = Arrays(torch, self._device)
+        self.batch_size = BATCH_SIZES[self._device.type]
+        self.encoder = StoredEncoder.of(card).in_torch(self._device, torch.float16 if half else torch.float32)
         # The heads are a twentieth of the work, and float32 keeps close calls between words as on the CPU.
         self._heads = Heads.trained(card).to(self._device)
+        self._turn = Lock()
 
-    @torch.inference_mode()
-    def encode(self, chips: Sequence[Chip]) -> Sequence[Any]:
-        return self._encoder(*self._tensors(np.stack(chips)))
+    def in_passes(self, work: Callable[[slice], list[Result]], count: int) -> list[Result]:
+        results: list[Result] = []
+        start = 0
+        with self._turn:
+            while start < count:
+                try:
+                    results += work(slice(start, start + self.batch_size))
+                    start += self.batch_size
+                    continue
+                except RuntimeError as error:  # only CUDA's allocator has a type for it
+                    if not _LACK_OF_MEMORY.search(str(error)):
+                        raise
+                self._back_off()  # out here, the traceback no longer holds the failed pass's tensors
+        return results
 
-    @torch.inference_mode()
-    def perceive(self, features: Sequence[Any], coarse: Floats) -> Perception:
-        outputs = self._heads(*features, *self._tensors(coarse))
-        present, main, voices, vector = (output.cpu().numpy() for output in outputs[:4])
+    @torch.no_grad()
+    def encode(self, chips: Sequence[Chip]) -> list[Tensor]:
+        card, size = self._card, max(1, self.batch_size // _ENCODER_CALLS_A_BATCH)
+        calls = []
+        for start in range(0, len(chips), size):
+            pixels = prepared_on(
+                self._device, chips[start : start + size], card.backbone.input_size, card.posed
+            )
+            calls.append(self.encoder(_padded(pixels, size)))
+        return [torch.cat(output)[: len(chips)].float() for output in zip(*calls, strict=True)]
+
+    @torch.no_grad()
+    def perceive(self, features: Sequence[Tensor], coarse: Floats) -> Perception:
+        outputs = self._heads(*(_padded(x, self.batch_size) for x in (*features, self.arrays.put(coarse))))
+        present, main, voices, vector = (self.arrays.get(output[: len(coarse)]) for output in outputs[:4])
         return Perception(present, main, voices, vector, outputs[4:])
 
-    @torch.inference_mode()
-    def step(
-        self, memory: Sequence[Any], words: Integers, voices: Integers, unsaid: Floats, state: Floats
-    ) -> Step:
-        outputs = self._heads.decoder.writer(*self._tensors(words, voices, unsaid, state), *memory)
-        return Step(*(output.cpu().numpy() for output in outputs))
+    @torch.no_grad()
+    def step(self, memory: Sequence[Tensor], beams: Tensor, beams_a_chip: int, so_far: SoFar) -> Step:
+        shape = len(memory[0]), beams_a_chip
+        spread = (
+            x.new_zeros((shape[0] * shape[1], *x.shape[1:])).index_put_((beams,), x).unflatten(0, shape)
+            for x in so_far
+        )
+        return Step(*(output.flatten(0, 1)[beams] for output in self._heads.decoder.writer(*spread, *memory)))
 
-    def _tensors(self, *arrays: Any) -> list[torch.Tensor]:
-        return [torch.from_numpy(array).to(self._device) for array in arrays]
+    def _back_off(self) -> None:
+        if self.batch_size == 1:
+            raise DeviceError(
+                f"{self._device} lacks the memory for even one chip. "
+                "Close other programs that use it, or run with fewer --workers or with --device cpu."
+            )
+        self.batch_size //= 2
+        torch.cuda.empty_cache()
+        log.warning("%s ran out of memory. Going on with %d chips at a time.", self._device, self.batch_size)
+
+
+def _padded(tensor: Tensor, length: int) -> Tensor:
+    missing = length - len(tensor)
+    return torch.cat([tensor, tensor[-1:].expand(missing, *tensor.shape[1:])]) if missing else tensor

@@ -14,11 +14,12 @@ from rs_caption.model.narrator import Narrator
 from rs_caption.model.onnx_backend import OnnxBackend
 from rs_caption.model.voices import Voice
 from rs_caption.model.wording import written
-from rs_caption.training.corpus import Corpus
+from rs_caption.training.features import Features
 from rs_caption.training.labels import Label
+from rs_caption.training.progress import track
 
 RESOLUTIONS_M = {Voice.MAP: 0.5, Voice.LAND_COVER: 10.0}
-BRIEFS = 3
+BRIEFS, CHIPS_AT_ONCE = 3, 32
 
 
 @dataclass(frozen=True)
@@ -26,42 +27,32 @@ class Said:
     text: str
     claims: frozenset[int]
     signals: tuple[float, ...]
-    voice: Voice
 
 
-def narrate(card: Card, corpus: Corpus, rows: Sequence[int]) -> list[Said]:
+def narrate(card: Card, features: Features, rows: Sequence[int], resolutions_m: Sequence[float | None]) -> list[Said]:
     narrator, said = Narrator(card, OnnxBackend(card)), []
-    for row in rows:
-        features = [
-            part[row : row + 1].astype(np.float32)
-            for part in (corpus.features.regions, corpus.features.summary)
-        ]
-        (account,) = narrator.narrate(
-            features, [RESOLUTIONS_M.get(corpus.examples[row].voice)], [False], BRIEFS
-        )
-        best = account.sentences[0]
-        said.append(
-            Said(
-                written(best.words),
-                card.lexicon.claims(" ".join(best.words)),
-                account.signals,
-                best.brief.voice,
-            )
-        )
+    starts = range(0, len(rows), CHIPS_AT_ONCE)
+    for start in track(starts, "Scoring", len(starts)):
+        batch, resolutions = rows[start : start + CHIPS_AT_ONCE], resolutions_m[start : start + CHIPS_AT_ONCE]
+        parts = [part.astype(np.float32) for part in (features.regions(batch), features.summary(batch))]
+        for account in narrator.narrate(parts, resolutions, [False] * len(batch), BRIEFS):
+            words = account.sentences[0].words
+            said.append(Said(written(words), card.lexicon.claims(" ".join(words)), account.signals))
     return said
 
 
-def fit_confidence(said: Sequence[Said], labels: Sequence[Label]) -> tuple[float, ...]:
-    """A logistic regression of agreement with the label on the sentence's signals."""
+def fit_confidence(said: Sequence[Said], agreed: Sequence[bool]) -> tuple[float, ...]:
+    """A logistic regression of being right on the sentence's signals."""
     signals = torch.tensor([one.signals for one in said])
-    agreed = torch.tensor([float(label.agrees(one.claims)) for one, label in zip(said, labels, strict=True)])
+    # Softened, so that a few validation images that are all right do not make the model certain.
+    targets = (len(said) * torch.tensor(agreed).float() + 1) / (len(said) + 2)
     weights = torch.zeros(signals.shape[1], requires_grad=True)
     optimiser = torch.optim.LBFGS([weights], max_iter=100, line_search_fn="strong_wolfe")
 
     def loss() -> torch.Tensor:
         optimiser.zero_grad()
         value = (
-            functional.binary_cross_entropy_with_logits(signals @ weights, agreed)
+            functional.binary_cross_entropy_with_logits(signals @ weights, targets)
             + 1e-4 * weights.square().sum()
         )
         value.backward()
