@@ -9,7 +9,8 @@ from tqdm.contrib.logging import logging_redirect_tqdm
 
 from rs_caption.errors import RsCaptionError
 from rs_caption.model.card import BUILT_IN
-from rs_caption.training.examples import gather_examples
+from rs_caption.training import trained_on
+from rs_caption.training.examples import fitted_pictures, gather_examples
 from rs_caption.training.recipe import Recipe, train
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -35,6 +36,7 @@ def main(data: Path, output: Path, work: Path, seed: int) -> None:
             card = train(
                 gather_examples(data.resolve(), ROOT / "labels" / "tiles.tsv"), Recipe(seed), work, output
             )
+            trained_on.record(output, fitted_pictures(data.resolve(), ROOT / "labels" / "tiles.tsv"))
     except RsCaptionError as error:
         raise click.ClickException(str(error)) from error
     click.echo(f"Wrote {card.folder}. On the validation chips: {card.about['validation']}")

@@ -8,7 +8,6 @@ from benchmarks.measuring import Report
 from benchmarks.search_layers import write_layer
 from rs_caption.layer.reading import read_frame
 from rs_caption.model import load_captioner
-from rs_caption.model.pictures import read_picture
 from rs_caption.query.searcher import Searcher
 from rs_caption.training.evaluation import Split
 
@@ -23,10 +22,10 @@ _IMAGES_AT_ONCE = 32
 
 
 def caption_images(images: Split, model: str, layer: Path) -> None:
-    captioner, paths = load_captioner(model), [image.path for image in images.values()]
+    captioner, reads = load_captioner(model), [image.read for image in images.values()]
     captions = []
-    for start in tqdm(range(0, len(paths), _IMAGES_AT_ONCE), "Captioning", leave=False, disable=None):
-        captions += captioner.caption([read_picture(path) for path in paths[start : start + _IMAGES_AT_ONCE]])
+    for start in tqdm(range(0, len(reads), _IMAGES_AT_ONCE), "Captioning", leave=False, disable=None):
+        captions += captioner.caption([read() for read in reads[start : start + _IMAGES_AT_ONCE]])
     write_layer(layer, zip(map(str, images), captions, strict=True))
 
 

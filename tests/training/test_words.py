@@ -14,7 +14,7 @@ from rs_caption.model.wording import has_slip, stutters
 from rs_caption.training.cleaning import clean, without_colours
 from rs_caption.training.composing import compose
 from rs_caption.training.concepts import LEXICON
-from rs_caption.training.datasets import read_dataset
+from rs_caption.training.data import read_data
 from rs_caption.training.labels import read_tiles
 from rs_caption.training.metrics import tokenise
 
@@ -64,7 +64,7 @@ def test_a_composed_sentence_names_exactly_its_plan():
 
 def test_no_labelled_crop_comes_from_a_test_picture(shared_data):
     splits = {
-        image.path: image.split for name in ("rsicd", "ucm") for image in read_dataset(shared_data / name)
+        Path(image.name): image.split for image in read_data([shared_data / "rsicd", shared_data / "ucm"])
     }
     for tile in read_tiles(TILES, shared_data):
         assert tile.split in ("train", "val")

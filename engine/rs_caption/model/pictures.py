@@ -11,6 +11,21 @@ from rs_caption.model.chips import Chip
 
 MAX_PIXELS = 80_000_000
 DEEP_MODES = ("I", "F")  # and I;16: one channel of more than eight bits
+PHOTO_SUFFIXES = {".avif", ".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".png", ".webp"}
+_BITS_TAG, _GEOTIFF_TAG = 258, 34735
+
+
+def is_ordinary(path: Path) -> bool:
+    """Whether `read_picture` shows it rightly. A raster's bands, bit depth and mask need GDAL."""
+    if path.suffix.lower() in PHOTO_SUFFIXES:
+        return True
+    try:
+        with warnings.catch_warnings(action="ignore"), Image.open(path, formats=["TIFF"]) as stored:
+            tags = stored.tag_v2  # type: ignore[attr-defined]
+            is_small = stored.width * stored.height <= MAX_PIXELS
+            return is_small and _GEOTIFF_TAG not in tags and max(tags.get(_BITS_TAG, (1,))) <= 8
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
+        return False
 
 
 def read_picture(path: Path) -> Chip:

@@ -1,1 +1,1 @@
-"""Data sets, fitting, scoring and export. Only `datasets`, `metrics` and `evaluation` work without torch."""
+"""Data sets, fitting, scoring and export. Only `data`, `metrics` and `evaluation` work without torch."""

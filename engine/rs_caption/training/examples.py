@@ -4,7 +4,8 @@ from functools import partial
 from pathlib import Path
 
 from rs_caption.model.voices import Voice
-from rs_caption.training.datasets import read_dataset
+from rs_caption.training.data import CaptionedImage, read_data
+from rs_caption.training.data.files import file_entry
 from rs_caption.training.example import Example, Source
 from rs_caption.training.labels import read_tiles
 from rs_caption.training.scenes import views
@@ -19,9 +20,11 @@ DRAWN_SCALE = {TRAIN: 1.0, VALIDATION: 0.06}
 
 def gather_examples(data: Path, table: Path) -> list[Example]:
     examples = [
-        Example(partial(views.whole, image.path), Source.PICTURE, image.split, voice, None, image.captions)
+        Example(
+            partial(views.whole, Path(image.name)), Source.PICTURE, image.split, voice, None, image.captions
+        )
         for name, voice in CAPTION_SETS.items()
-        for image in read_dataset(data / name)
+        for image in read_data([data / name])
         if image.split in (TRAIN, VALIDATION)
     ]
     tiles = read_tiles(table, data)
@@ -35,3 +38,10 @@ def gather_examples(data: Path, table: Path) -> list[Example]:
     for split, scale in DRAWN_SCALE.items():
         examples += drawn_examples(tiles, split, scale)
     return examples
+
+
+def fitted_pictures(data: Path, table: Path) -> list[CaptionedImage]:
+    """The files behind the training examples, for `trained_on`."""
+    whole = [image for image in read_data([data / name for name in CAPTION_SETS]) if image.split == TRAIN]
+    cropped = {tile.crop.path for tile in read_tiles(table, data) if tile.split == TRAIN}
+    return whole + [file_entry(path.parent, path.name, 0, "").image() for path in cropped]

@@ -1,40 +1,38 @@
-"""Reads any mix of data sets."""
+"""Reads any mix of data sets, ready for training."""
 
-import hashlib
-import os
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from rs_caption.model.pictures import read_picture
-from rs_caption.training.data.image import CaptionedImage
-from rs_caption.training.data.splits import shuffled_splits
-from rs_caption.training.datasets import read_dataset
+from rs_caption.training.data import problems
+from rs_caption.training.data.image import CaptionedImage, Report, evenly
+from rs_caption.training.data.listing import list_data, list_uncorrected
+from rs_caption.training.data.splits import BORDER, SPLITS, TRAIN, VALIDATION, fill_split, keep_apart
 
 
 def read_data(
-    locations: Sequence[Path],
-    protocol: str = "official",
-    report: Callable[[str, int, int], None] | None = None,
+    locations: Sequence[Path], protocol: str = "official", report: Report | None = None
 ) -> list[CaptionedImage]:
-    images = []
-    for location in locations:
-        listed = read_dataset(location)
-        splits = [image.split for image in listed]
-        if protocol == "random":
-            splits = shuffled_splits([image.path.stem for image in listed])
-        for place, (image, split) in enumerate(zip(listed, splits, strict=True)):
-            read = partial(read_picture, image.path)
-            name = str(image.path)
-            images.append(CaptionedImage(name, file_key(name), place, split, image.captions, None, read))
-    return images
+    """Every image has captions and can be read. What is left out is logged first."""
+    entries = list_data(_distinct(locations), protocol)
+    keep_apart(entries)
+    problems.list_empty_captions(entries)
+    problems.list_unused(entries)
+    entries = [entry for entry in entries if entry.captions and entry.split in (*SPLITS, BORDER)]
+    lost = problems.unreadable([entry.image() for entry in entries], report)
+    problems.list_lost(list(lost.values()), len(entries))
+    entries = [entry for entry in entries if entry.key not in lost]
+    fill_split(entries, VALIDATION, entries)  # its only image may have been lost
+    return [entry.image() for entry in entries]
 
 
 def uncorrected_tiles(locations: Sequence[Path], count: int) -> list[CaptionedImage]:
-    return []
+    """An even sample of the imagery round the corrections, without captions."""
+    entries = [entry for location in _distinct(locations) for entry in list_uncorrected(location, count)]
+    images = [replace(entry.image(), split=TRAIN, captions=()) for entry in evenly(entries, count)]
+    lost = problems.unreadable(images)
+    return [image for image in images if image.key not in lost]
 
 
-def file_key(path: str) -> str:
-    status = os.stat(path)  # noqa: PTH116
-    facts = os.path.abspath(path), status.st_size, status.st_mtime_ns
-    return hashlib.sha256(ascii(facts).encode()).hexdigest()[:24]
+def _distinct(locations: Sequence[Path]) -> list[Path]:
+    return list({location.resolve(): location for location in locations}.values())

@@ -1,0 +1,139 @@
+"""Caption layers as data. A corrected tile is an image, and the correction is its caption."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, NoReturn
+
+import pyogrio
+from pyogrio.errors import DataLayerError, DataSourceError
+
+from rs_caption.errors import InputError
+from rs_caption.jobs.fingerprint import Fingerprint
+from rs_caption.jobs.register import Record
+from rs_caption.jobs.source import Source, digest_of
+from rs_caption.layer import ledger
+from rs_caption.layer.database import is_sqlite
+from rs_caption.layer.files import for_pyogrio
+from rs_caption.layer.reading import info_of, is_caption_layer, open_layer
+from rs_caption.layer.schema import IS_CORRECTED, LAYER
+from rs_caption.raster import Grid, Tiling
+from rs_caption.training.data.image import Entry, evenly
+from rs_caption.training.data.layer_rasters import LayerRasters
+from rs_caption.training.data.layer_tiles import area_of, ground_of, read_chip, tile_of
+
+_FIELDS = ["tile_id", "source", "correction", "resolution_m", "valid_share"]
+
+
+def corrected_entries(path: Path, given: Sequence[Source] = ()) -> list[Entry]:
+    layer = _Layer(path, given)
+    if entries := layer.entries(where=IS_CORRECTED):
+        return entries
+    raise InputError(
+        f"{path} has no corrections. In QGIS, type your own sentences in its `correction` field and save."
+    )
+
+
+def uncorrected_entries(path: Path, count: int, given: Sequence[Source] = ()) -> list[Entry]:
+    layer = _Layer(path, given)
+    fids = layer.frame(columns=[], read_geometry=False, where=f"NOT {IS_CORRECTED}").index
+    return layer.entries(fids=chosen) if (chosen := evenly(sorted(fids), count)) else []
+
+
+def drawn_sources(path: Path) -> list[str]:
+    """The `source` of each corrected tile that only QGIS can draw."""
+    layer = _Layer(path, ())
+    records = map(layer.record_of, layer.rows(where=IS_CORRECTED))
+    return sorted({record.name for record in records if record and not record.locations})
+
+
+class _Layer:
+    """One that was saved under another name has lost its bookkeeping, and has only its rows to go by."""
+
+    def __init__(self, path: Path, given: Sequence[Source]) -> None:
+        self._path = path
+        self._records: dict[int, Record] = {}
+        self._settings: dict[str, Any] = {}
+        self._table = self._find_table()
+        if is_caption_layer(path):
+            with open_layer(path) as database:
+                self._settings = dict(info_of(database).settings)
+                self._records = {
+                    key: Record.from_json(got) for key, got in ledger.read_files(database).items()
+                }
+        self._by_name = {record.name: record for record in self._records.values()}
+        self._rasters = LayerRasters(path, self._records.values(), bool(self._settings.get("mosaic")), given)
+
+    def frame(self, **options: Any) -> Any:
+        with for_pyogrio(self._path) as safe:
+            return pyogrio.read_dataframe(safe, layer=self._table, fid_as_index=True, **options)
+
+    def rows(self, **options: Any) -> list[Any]:
+        frame = self.frame(columns=_FIELDS, **options).sort_index()
+        frame = frame.fillna(
+            {"tile_id": "", "source": "", "correction": "", "resolution_m": 0, "valid_share": 1}
+        )
+        self._crs, origins = frame.crs and frame.crs.to_wkt(), {}
+        if self._records:
+            with open_layer(self._path) as database:
+                self._crs, origins = info_of(database).crs, ledger.read_origins(database, list(frame.tile_id))
+        frame["record"] = [
+            self._records.get(origins[id].file_id) if id in origins else None for id in frame.tile_id
+        ]
+        return list(frame.itertuples())
+
+    def record_of(self, row: Any) -> Record | None:
+        name = row.source
+        if not name and row.geometry:  # the user drew it, on the raster of the tiles under it
+            name = next(filter(None, self.frame(columns=["source"], mask=row.geometry).source.dropna()), "")
+        if row.record or not name:
+            return row.record
+        return self._by_name.get(name) or Record(name, name, "", Fingerprint("", name), (name,), prefix=name)
+
+    def entries(self, **options: Any) -> list[Entry]:
+        return [self._entry(row) for row in self.rows(**options)]
+
+    def _entry(self, row: Any) -> Entry:
+        name, written = f"{self._path}/{row.tile_id or f'fid {row.Index}'}", [row.correction.strip()]
+        try:
+            if not row.geometry or not (record := self.record_of(row)):
+                raise InputError("it lies on no captioned raster.")
+            imagery = self._rasters.imagery_of(record)
+            scene = imagery.scene
+            tile = tile_of(
+                Grid(scene, self._tiling(row)), row.tile_id, row.geometry, self._crs, imagery.is_whole
+            )
+        except InputError as error:
+            return Entry(
+                name, f"lost {name!a}", partial(_fail, f"{name}: {error}"), row.Index, name, "", written
+            )
+        key = digest_of(imagery.version, tile.bounds, tile.size, tile.shape is None, length=24)
+        read = partial(read_chip, name, scene, tile, row.source)
+        ground = ground_of(scene, tile, row.valid_share)
+        return Entry(
+            name, key, read, row.Index, area_of(ground, tile), "", written, tile.resolution_m, ground
+        )
+
+    def _tiling(self, row: Any) -> Tiling:
+        if self._settings:
+            return Tiling(*(self._settings[name] for name in ("tile_size", "resolution", "overlap")))
+        return Tiling()
+
+    def _find_table(self) -> str:
+        if not self._path.is_file():
+            raise InputError(f"{self._path} does not exist. Check the path.")
+        try:
+            with for_pyogrio(self._path) as safe:
+                names = [name for name, _ in pyogrio.list_layers(safe)] if is_sqlite(self._path) else []
+                for name in sorted(names, key=lambda name: name != LAYER):
+                    if {*_FIELDS} <= {*pyogrio.read_info(safe, layer=name)["fields"]}:
+                        return name
+        except (DataSourceError, DataLayerError):
+            pass
+        raise InputError(
+            f"{self._path} is not a caption layer. Name a GeoPackage that `rs-caption caption` wrote."
+        )
+
+
+def _fail(message: str) -> NoReturn:
+    raise InputError(message)
