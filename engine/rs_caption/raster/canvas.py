@@ -41,8 +41,8 @@ class Chip:
 class Canvas:
     def __init__(self, scene: Scene, tile: Tile, bounds: Bounds) -> None:
         self.scene, self.tile, self.bounds = scene, tile, scene.plane.slide_inside(bounds)
-        self._rgba = np.zeros((tile.size, tile.size, 4), np.uint8)
-        self._coverage = np.zeros((tile.size, tile.size), np.uint16)
+        self._rgba = np.zeros((4, 1, 1), np.uint8)  # until it is painted on
+        self._coverage = self._rgba[3]
         self._source: tuple[str, datetime | None] = scene.name, None
         self._most_painted = 0
 
@@ -55,10 +55,13 @@ class Canvas:
         return self._coverage >= _OPAQUE_ENOUGH
 
     def paint(self, rgba: NDArray[np.uint8], source: str, taken: datetime | None) -> None:
-        """Under what is there already."""
-        shows = rgba[..., 3] > self._rgba[..., 3]
-        self._coverage = np.minimum(self._coverage + rgba[..., 3], 255)
-        self._rgba = np.where(shows[..., None], rgba, self._rgba) if self._most_painted else rgba
+        """Under what is there already. `rgba` is (4, size, size)."""
+        shows = rgba[3] > self._rgba[3]
+        if self._most_painted:
+            self._coverage = self._coverage + np.minimum(rgba[3], 255 - self._coverage)
+            self._rgba = np.where(shows, rgba, self._rgba)
+        else:
+            self._rgba, self._coverage = rgba, rgba[3]
         painted = int(np.count_nonzero(shows))
         if painted > self._most_painted:
             self._most_painted, self._source = painted, (source, taken)
@@ -66,7 +69,7 @@ class Canvas:
     def towards_imagery(self) -> "Canvas | None":
         """For a tile that is mostly collar: a canvas that holds its imagery and more of what adjoins it."""
         valid = self.valid
-        if self.tile.shape is not None or not 0 < valid.mean() < 0.5:
+        if self.tile.shape is not None or not 0 < np.count_nonzero(valid) < valid.size / 2:
             return None
         left, bottom, right, top = self.bounds
         east = _lean(valid) * (right - left)
@@ -86,7 +89,7 @@ class Canvas:
         if shape is not None and shape.area > 0:
             share *= min(1.0, inside.area / shape.area)
         shown = other if other and other.valid.sum() > valid.sum() else self
-        pixels = fill_gaps(shown._rgba[..., :3], shown.valid)
+        pixels = fill_gaps(np.stack(list(shown._rgba[:3]), axis=-1), shown.valid)
         geometry, square = map(self.scene.from_plane, (outline, shapely.box(*shown.bounds)))
         return Chip(self.tile, pixels, geometry, square, max(round(share, 4), 0.0001), *self._source)
 

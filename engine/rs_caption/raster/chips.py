@@ -83,7 +83,7 @@ class ChipReader:
         boxes = [box_around(mesh * scale, canvas.tile.size) for canvas, mesh in meshes.items()]
         patches = read_patches(dataset, storage, sheet.look, level.reduction, boxes)
         for (canvas, mesh), box, patch in zip(meshes.items(), boxes, patches, strict=True):
-            if patch.getchannel(3).getbbox():
+            if patch[3].any():
                 rgba = resample(patch, mesh * scale - box[:2], canvas.tile.size)
                 canvas.paint(rgba, storage.name, sheet.datetime)
 

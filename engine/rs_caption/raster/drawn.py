@@ -55,7 +55,8 @@ def paint_drawings(scene: Scene, draw: Draw, canvases: list[Canvas]) -> None:
             for canvas, points in group:
                 mesh = (points - (left, top)) / (right - left, bottom - top) * image.size
                 box = box_around(mesh, canvas.tile.size)
-                canvas.paint(resample(image.crop(box), mesh - box[:2], canvas.tile.size), scene.name, None)
+                patch = np.asarray(image.crop(box)).transpose(2, 0, 1)
+                canvas.paint(resample(patch, mesh - box[:2], canvas.tile.size), scene.name, None)
 
 
 def _extent(lattices: list[Floats], pixel: float) -> tuple[Floats, Floats]:

@@ -11,7 +11,7 @@ _MOST_FOLDS = 24
 def fill_gaps(pixels: NDArray[np.uint8], valid: Mask) -> NDArray[np.uint8]:
     """Unfolds the imagery across its edges like a mirror, which keeps its texture and adds nothing new."""
     if valid.all():
-        return np.ascontiguousarray(pixels)
+        return pixels
     sources = np.arange(valid.size, dtype=np.int32).reshape(valid.shape)
     known = valid.copy()
     for fold in range(_MOST_FOLDS):

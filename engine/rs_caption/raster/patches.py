@@ -10,6 +10,7 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 from rasterio.io import DatasetReader
 from rasterio.windows import Window
@@ -20,6 +21,8 @@ from .storage import Storage
 
 Box = tuple[int, int, int, int]
 """Left, top, right and bottom."""
+Patch = NDArray[np.uint8]
+"""Red, green and blue, each multiplied by alpha, and then alpha: (4, height, width)."""
 
 _PAGE_PIXELS = 1 << 20
 _PAGE_SIDE = 1024
@@ -41,8 +44,8 @@ def choose_level(storage: Storage, shrink: float) -> Level:
 
 def read_patches(
     dataset: DatasetReader, storage: Storage, look: Look, reduction: int, boxes: Sequence[Box]
-) -> list[Image.Image]:
-    """Boxes are in reduced pixels and may pass the edge. Patches have premultiplied alpha."""
+) -> list[Patch]:
+    """Boxes are in reduced pixels and may pass the edge."""
     width, height = math.ceil(dataset.width / reduction), math.ceil(dataset.height / reduction)
     page_width = page_height = max(1, _PAGE_SIDE // reduction)
     if storage.is_striped:
@@ -57,13 +60,14 @@ def read_patches(
                 pages[y, x][index] = _overlap(
                     (left, top, right, bottom), (x, y, x + page_width, y + page_height)
                 )
-    patches = [Image.new("RGBa", (right - left, bottom - top)) for left, top, right, bottom in boxes]
+    patches = [np.zeros((4, bottom - top, right - left), np.uint8) for left, top, right, bottom in boxes]
     for _, parts in sorted(pages.items()):
         lefts, tops, rights, bottoms = zip(*parts.values(), strict=True)
-        left, top = min(lefts), min(tops)
-        page = _read_page(dataset, storage, look, reduction, (left, top, max(rights), max(bottoms)))
-        for index in parts:
-            patches[index].paste(page, (left - boxes[index][0], top - boxes[index][1]))
+        page = min(lefts), min(tops), max(rights), max(bottoms)
+        colours, alpha = _read_page(dataset, storage, look, reduction, page)
+        for index, part in parts.items():
+            target = _view(patches[index], boxes[index], part)
+            target[:3], target[3:] = _view(colours, page, part), _view(alpha, page, part)
     return patches
 
 
@@ -71,15 +75,26 @@ def _overlap(one: Box, other: Box) -> Box:
     return max(one[0], other[0]), max(one[1], other[1]), min(one[2], other[2]), min(one[3], other[3])
 
 
-def _read_page(dataset: DatasetReader, storage: Storage, look: Look, reduction: int, box: Box) -> Image.Image:
+def _view(patch: Patch, box: Box, part: Box) -> Patch:
+    """Of a patch that fills the box."""
+    return patch[:, part[1] - box[1] : part[3] - box[1], part[0] - box[0] : part[2] - box[0]]
+
+
+def _read_page(
+    dataset: DatasetReader, storage: Storage, look: Look, reduction: int, box: Box
+) -> tuple[Patch, Patch]:
+    """Its colours, and its alpha."""
     left, top, right, bottom = (edge * reduction for edge in box)
     window = Window.from_slices((top, min(bottom, dataset.height)), (left, min(right, dataset.width)))
     values, valid = read_imagery(dataset, storage, window)
     colours = look.colours(values)
     if not valid.all():
         colours = colours * valid
-    *planes, alpha = (
-        Image.fromarray(plane).reduce(min(reduction, max(valid.shape)))
-        for plane in (*colours, valid * np.uint8(255))
-    )
-    return Image.merge("RGBa", [*(planes * 3)[:3], alpha])
+    factor = min(reduction, max(valid.shape))
+    return _reduced(colours, factor), _reduced(valid[None].view(np.uint8) * np.uint8(255), factor)
+
+
+def _reduced(planes: Patch, factor: int) -> Patch:
+    if factor == 1:
+        return planes
+    return np.stack([np.asarray(Image.fromarray(plane).reduce(factor)) for plane in planes])

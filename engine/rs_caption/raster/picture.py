@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 from rs_caption.errors import InputError
 
@@ -39,12 +40,12 @@ def read_picture(location: Location, bands: tuple[int, int, int] | None = None) 
         reduction = math.ceil(max(dataset.shape) / LONGEST_SIDE)
         box = (0, 0, math.ceil(dataset.width / reduction), math.ceil(dataset.height / reduction))
         (patch,) = read_patches(dataset, storage, find_look([storage]), reduction, [box])
-    rgba = np.array(patch.convert("RGBA"))
+    rgba = np.array(Image.merge("RGBa", [Image.fromarray(plane) for plane in patch]).convert("RGBA"))
     valid = rgba[..., 3] >= 128
     if not valid.any():
         raise InputError(f"{name}: it is blank or wholly transparent, so there is nothing to describe.")
     try:
-        resolution_m = open_sheet(location, Reading(bands)).pixel_m * storage.width / patch.width
+        resolution_m = open_sheet(location, Reading(bands)).pixel_m * storage.width / rgba.shape[1]
     except InputError:
         resolution_m = None
-    return Picture(fill_gaps(rgba[..., :3], valid), resolution_m)
+    return Picture(fill_gaps(rgba[..., :3].copy(), valid), resolution_m)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from .geometry import Bounds, Floats
-from .patches import Box
+from .patches import Box, Patch
 
 _CURVED_CELLS = 8
 _KERNEL_RADIUS = 2
@@ -18,7 +18,9 @@ _EXACT = 0.01  # of a pixel
 def lattice(bounds: Bounds, curved: bool) -> Floats:
     """(n, n, 2) points on a chip, from its north-west corner."""
     left, bottom, right, top = bounds
-    count = _CURVED_CELLS + 1 if curved else 2
+    if not curved:
+        return np.array([[(left, top), (right, top)], [(left, bottom), (right, bottom)]], np.float64)
+    count = _CURVED_CELLS + 1
     return np.stack(np.meshgrid(np.linspace(left, right, count), np.linspace(top, bottom, count)), axis=-1)
 
 
@@ -36,14 +38,22 @@ def box_around(mesh: Floats, size: int) -> Box:
     return left - margin, top - margin, right + margin, bottom + margin
 
 
-def resample(patch: Image.Image, mesh: Floats, size: int) -> NDArray[np.uint8]:
-    """`mesh` is in the pixels of the patch, whose alpha is premultiplied. That of the result is not."""
-    if patch.getchannel(3).getextrema()[0] == 255:
-        return np.array(_resample(patch, mesh, size))
+def resample(patch: Patch, mesh: Floats, size: int) -> NDArray[np.uint8]:
+    """`mesh` is in the pixels of the patch. The result is laid out like it, but not multiplied by alpha."""
+    if patch[3].min() == 255:
+        if patch.shape[1:] == (size, size) and np.abs(mesh - _whole(size, len(mesh) > 2)).max() < _EXACT:
+            return patch
+        image = Image.merge("RGBa", [Image.fromarray(plane) for plane in patch])
+        return np.stack([np.asarray(plane) for plane in _resample(image, mesh, size).split()])
     # In bytes, the kernel's overshoot would be cut off in alpha alone, leaving a bright line at each edge.
-    *colours, alpha = (np.asarray(_resample(plane.convert("F"), mesh, size)) for plane in patch.split())
+    images = map(Image.fromarray, patch.astype(np.float32))
+    *colours, alpha = (np.asarray(_resample(image, mesh, size)) for image in images)
     planes = [*(colour * (255 / np.maximum(alpha, 1)) for colour in colours), alpha]
-    return np.stack(planes, axis=-1).round().clip(0, 255).astype(np.uint8)
+    return np.stack(planes).round().clip(0, 255).astype(np.uint8)
+
+
+def _whole(size: int, curved: bool) -> Floats:
+    return lattice((0, size, size, 0), curved)
 
 
 def _resample(patch: Image.Image, mesh: Floats, size: int) -> Image.Image:
@@ -60,14 +70,14 @@ def _resample(patch: Image.Image, mesh: Floats, size: int) -> Image.Image:
 
 
 def _is_upright(mesh: Floats) -> bool:
-    (left, top), (right, bottom) = mesh[0, 0], mesh[-1, -1]
+    (left, top), (right, bottom) = mesh[0, 0].tolist(), mesh[-1, -1].tolist()
     return bool(np.abs(mesh - lattice((left, bottom, right, top), len(mesh) > 2)).max() < _EXACT)
 
 
 def _is_crop(mesh: Floats, size: int) -> bool:
-    corners = mesh[[0, -1], [0, -1]]
-    on_pixels = np.abs(corners - corners.round()).max() < _EXACT
-    return bool(on_pixels and (np.abs(corners[1] - corners[0]).round() == size).all() and _is_upright(mesh))
+    left, top, right, bottom = edges = *mesh[0, 0].tolist(), *mesh[-1, -1].tolist()
+    on_pixels = all(abs(edge - round(edge)) < _EXACT for edge in edges)
+    return on_pixels and round(abs(right - left)) == round(abs(bottom - top)) == size and _is_upright(mesh)
 
 
 def _warp(patch: Image.Image, mesh: Floats, size: int) -> Image.Image:
