@@ -27,7 +27,13 @@ def option_texts() -> dict[str, tuple[str, str]]:
             tr("Terrain height"),
             tr("For raw satellite scenes with RPCs: a height in metres, or the path of an elevation model."),
         ),
-        "model": (tr("Model"), tr("The folder of a model that you trained, in place of the built-in one.")),
+        "model": (
+            tr("Model"),
+            tr(
+                "The default model, the fast one, or a trained model's folder. "
+                "Left open, a run goes on with the model that made its file."
+            ),
+        ),
         "max_tiles": (
             tr("Tile limit"),
             tr("The most tiles in one run. By default it is 10,000 for a web map, to spare its server."),
@@ -46,6 +52,7 @@ def in_plugin_words(message: str) -> str:
         for name, (label, _) in option_texts().items()
     }
     names["--crs"] = tr("the CRS in the layer's properties")
+    names["--model"] = tr("the model")
     names["--aoi"] = tr("the area")
     names["--field"] = tr("the text field")
     message = re.sub(r",? or add --overwrite[^.]*", "", message)  # the plugin never discards a file

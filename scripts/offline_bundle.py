@@ -37,7 +37,7 @@ def run(*arguments: str | Path, stdin: str = "") -> str:
     return subprocess.run(command, input=stdin, stdout=subprocess.PIPE, text=True, check=True).stdout
 
 
-def gather_wheels(folder: Path, platform: str, python: str, gpu: bool) -> None:
+def gather_wheels(folder: Path, platform: str, python: str, extras: list[str]) -> None:
     """uv chooses them, as pip would judge each package's conditions by this computer."""
     target, tags, _ = PLATFORMS[platform]
     builders = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["build-system"]["requires"]
@@ -45,11 +45,14 @@ def gather_wheels(folder: Path, platform: str, python: str, gpu: bool) -> None:
     tools = "\n".join([*builders, f"uv=={version('uv')}"])
     pinned = folder / "requirements.txt"
     options = ["--python-platform", target, "--python-version", python, "--only-binary=:all:", "--no-header"]
-    extras = ["--extra=torch"] if gpu else []
-    pinned.write_text(
-        run("uv", "pip", "compile", "-q", *options, *extras, ROOT / "pyproject.toml", "-", stdin=tools)
-    )
+    options += [f"--extra={extra}" for extra in extras]
+    spares_cuda = platform.startswith("linux") and extras == ["learn"]  # PyPI's build for Linux brings it
+    if spares_cuda:
+        options.append("--torch-backend=cpu")
+    pinned.write_text(run("uv", "pip", "compile", "-q", *options, ROOT / "pyproject.toml", "-", stdin=tools))
     options = [f"--python-version={python}", "--only-binary=:all:", *(f"--platform={tag}" for tag in tags)]
+    if spares_cuda:
+        options.append("--extra-index-url=https://download.pytorch.org/whl/cpu")
     run("pip", "download", "--no-deps", *options, "--requirement", pinned, "--dest", folder / "wheels")
 
 
@@ -75,17 +78,20 @@ def main() -> None:
     parser.add_argument("-o", "--output", type=Path, required=True, help="the folder to fill")
     parser.add_argument("--python", choices=[f"3.{minor}" for minor in range(11, 15)], default="3.12")
     parser.add_argument("--no-python", action="store_true", help="QGIS there has that Python, so bring none")
-    parser.add_argument("--gpu", action="store_true", help="add PyTorch")
+    parser.add_argument("--gpu", action="store_true", help="add PyTorch for a GPU, and for learning")
+    parser.add_argument("--learning", action="store_true", help="add PyTorch for learning alone")
     given = parser.parse_args()
+    extras = ["learn", "torch"] if given.gpu else ["learn"] if given.learning else []
     try:
         given.output.mkdir(parents=True, exist_ok=True)
         (given.output / "bundle.json").unlink(missing_ok=True)
-        gather_wheels(given.output, given.platform, given.python, given.gpu)
+        gather_wheels(given.output, given.platform, given.python, extras)
         gather_models(given.output)
         if not given.no_python:
             gather_python(given.output, given.platform, given.python)
         # Last, so that set-up refuses a half-filled folder.
-        (given.output / "bundle.json").write_text(json.dumps({"format_version": 1, "python": given.python}))
+        bundle = {"format_version": 1, "python": given.python, "extras": extras}
+        (given.output / "bundle.json").write_text(json.dumps(bundle))
     except subprocess.CalledProcessError:
         sys.exit("The wheels could not be gathered; the lines above say why.")
     except (OSError, RsCaptionError) as error:

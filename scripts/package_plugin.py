@@ -12,7 +12,6 @@ from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
 ROOT = Path(__file__).resolve().parents[1]
 PLUGIN = "rs_caption_plugin"
-UNUSED_BY_PLUGIN = ROOT / "engine" / "rs_caption" / "training"
 LIMIT_BYTES = 25_000_000  # the QGIS plugin repository's
 OWNER_FIELDS = ("email", "repository", "tracker", "homepage")
 
@@ -32,8 +31,7 @@ def contents() -> Iterator[tuple[Path, str]]:
         yield ROOT / name, name
     project_files = [ROOT / name for name in ("pyproject.toml", "README.md", "LICENSE")]
     for path in [*project_files, *files_under(ROOT / "engine" / "rs_caption")]:
-        if not path.is_relative_to(UNUSED_BY_PLUGIN):
-            yield path, f"engine_source/{path.relative_to(ROOT).as_posix()}"
+        yield path, f"engine_source/{path.relative_to(ROOT).as_posix()}"
 
 
 def write_zip(target: Path) -> None:

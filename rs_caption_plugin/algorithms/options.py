@@ -5,13 +5,24 @@ from __future__ import annotations
 from qgis.core import (
     QgsProcessingContext,
     QgsProcessingParameterBoolean,
+    QgsProcessingParameterFile,
     QgsProcessingParameterNumber,
     QgsProcessingParameterString,
 )
 
 from ..captioning.job import MAX_OVERLAP, TILE_SIZES, Options
+from ..captioning.models import typed_model
 from ..option_names import option_texts
 from .base import Algorithm, Values
+
+
+def model_parameter(name: str, label: str) -> QgsProcessingParameterFile:
+    """It takes a built-in model's name too."""
+    return QgsProcessingParameterFile(name, label, QgsProcessingParameterFile.Behavior.Folder, optional=True)
+
+
+def read_model(algorithm: Algorithm, values: Values, context: QgsProcessingContext) -> str | None:
+    return typed_model(algorithm.parameterAsString(values, "MODEL", context))
 
 
 def add_options(algorithm: Algorithm, for_grid: bool) -> None:
@@ -24,7 +35,7 @@ def add_options(algorithm: Algorithm, for_grid: bool) -> None:
         "overlap": (number, {**real, "defaultValue": 0, "minValue": 0, "maxValue": MAX_OVERLAP}),
         "bands": (text, {"optional": True}),
         "elevation": (text, {"optional": True}),
-        "model": (text, {"optional": True}),
+        "model": (model_parameter, {}),
         "max_tiles": (number, {**whole, "optional": True, "minValue": 1}),
         "recaption": (QgsProcessingParameterBoolean, {"defaultValue": False}),
     }
@@ -47,7 +58,7 @@ def read_options(algorithm: Algorithm, values: Values, context: QgsProcessingCon
         overlap=number("OVERLAP"),
         bands=text("BANDS"),
         elevation=text("ELEVATION"),
-        model=text("MODEL"),
+        model=read_model(algorithm, values, context),
         max_tiles=round(number("MAX_TILES")) or None,
         recaption=algorithm.parameterAsBoolean(values, "RECAPTION", context),
     )

@@ -7,6 +7,8 @@ from qgis.PyQt.QtGui import QIcon
 
 from ..text import ICON, TITLE
 from .caption import CaptionPolygons, CaptionRaster
+from .learn import Learn
+from .recaption import Recaption
 from .search import Search
 
 
@@ -21,7 +23,7 @@ class Provider(QgsProcessingProvider):
         return QIcon(ICON)
 
     def loadAlgorithms(self) -> None:
-        for algorithm in (CaptionRaster(), CaptionPolygons(), Search()):
+        for algorithm in (CaptionRaster(), CaptionPolygons(), Search(), Learn(), Recaption()):
             self.addAlgorithm(algorithm)
 
     def supportsNonFileBasedOutput(self) -> bool:

@@ -13,6 +13,7 @@ from ..imagery.sources import Imagery
 from ..option_names import in_plugin_words
 from ..runtime.client import Engine, Message
 from ..text import count_tiles, tr
+from .models import DEFAULT, known_models, remember
 
 TILE_SIZES = (224, 500)
 MAX_OVERLAP = 0.9
@@ -21,7 +22,7 @@ _GRACE_SECONDS = 10  # restarting the warm engine costs more than waiting this l
 
 @dataclass(frozen=True)
 class Options:
-    """The command line's options of the same names. None is their default there."""
+    """The command line's options of the same names. None is their default there, but for `model`."""
 
     tile_size: int = TILE_SIZES[0]
     resolution: float | None = None
@@ -29,6 +30,7 @@ class Options:
     bands: str | None = None
     elevation: str | None = None
     model: str | None = None
+    """None goes on with the model that made the output, if the plugin knows it."""
     max_tiles: int | None = None
     recaption: bool = False
 
@@ -56,6 +58,8 @@ class Job:
         """In a process of its own, so that the warm engine stays free for clicks."""
 
         def follow(event: Message) -> None:
+            if event["event"] == "start":
+                remember(self.options.model)
             if event.get("total"):
                 feedback.setProgress(100 * event["done"] / event["total"])
             on_event(event)
@@ -74,13 +78,14 @@ class Job:
             "imagery": self.imagery.description,
             "output": str(self.output),
             "options": {name: value for name, value in asdict(self.options).items() if value is not None},
+            "known_models": known_models(),
             "area": self.area,
             "polygons": self.polygons,
         }
 
 
 def warm_up(options: Options, engine: Engine, feedback: QgsFeedback) -> Message:
-    return engine.call("warm_up", {"model": options.model or "default"}, feedback, None, math.inf)
+    return engine.call("warm_up", {"model": options.model or DEFAULT}, feedback, None, math.inf)
 
 
 def describe_summary(summary: Message) -> str:

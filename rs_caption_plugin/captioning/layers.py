@@ -4,7 +4,13 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from qgis.core import QgsMapLayer, QgsProject, QgsProviderRegistry, QgsVectorLayer
+from qgis.core import (
+    QgsCategorizedSymbolRenderer,
+    QgsMapLayer,
+    QgsProject,
+    QgsProviderRegistry,
+    QgsVectorLayer,
+)
 
 from .labels import label_with_sentences
 
@@ -59,6 +65,19 @@ def show_layer(path: Path) -> QgsVectorLayer | None:
 def add_on_top(layer: QgsVectorLayer) -> None:
     QgsProject.instance().addMapLayer(layer, False)
     QgsProject.instance().layerTreeRoot().insertLayer(0, layer)
+
+
+def add_new_tags(layer: QgsVectorLayer, path: Path) -> None:
+    """Gives colours to the tags of the file's new model. The user's own colours stay."""
+    file = open_layer(path)
+    shown, stored = layer.renderer(), file.renderer()
+    are_categories = all(isinstance(style, QgsCategorizedSymbolRenderer) for style in (shown, stored))
+    if are_categories and shown.classAttribute() == stored.classAttribute():
+        style = shown.clone()
+        for category in stored.categories():
+            if category.value() and style.categoryIndexForValue(category.value()) < 0:
+                style.addCategory(category)
+        layer.setRenderer(style)
 
 
 def refresh_layers(path: Path) -> list[QgsVectorLayer]:

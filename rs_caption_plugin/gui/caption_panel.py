@@ -9,23 +9,24 @@ from qgis.core import QgsGeometry, QgsProject
 from qgis.gui import QgisInterface
 from qgis.PyQt.QtCore import QTimer, pyqtSignal
 from qgis.PyQt.QtGui import QColor
-from qgis.PyQt.QtWidgets import QMessageBox, QVBoxLayout
+from qgis.PyQt.QtWidgets import QVBoxLayout
 
 from ..captioning.job import Job
 from ..captioning.layers import show_layer
+from ..captioning.models import DEFAULT
 from ..errors import PluginError
 from ..imagery.area import degrees
 from ..runtime.client import Message
 from ..runtime.warm_engine import Caller, WarmEngine
-from ..text import TITLE, count_tiles, rough_duration, tr
+from ..text import count_tiles, rough_duration, tr
 from .caption_run import CaptionRun
 from .job_form import JobForm
+from .long_run import confirm
 from .messages import announce, complain
 from .overlay import Mark, Overlay
 from .panel import Panel
 from .widgets import Progress, main_button, plain_label
 
-LONG_RUN_SECONDS = 600
 _PREVIEW_DELAY_MS = 300
 _GRID_LINE = QColor(255, 255, 255, 200)
 
@@ -111,18 +112,13 @@ class CaptionPanel(Panel):
         if not plan["to_do"] and not plan["failures"]:
             show_layer(job.output)
             announce(self._iface, _describe(plan))
-        elif plan["seconds"] <= LONG_RUN_SECONDS or self._confirm(plan):
+        elif wanted := confirm(job, plan, self) if plan["is_long"] else job:
             self.status.setText(tr("Starting…"))
-            self._run = CaptionRun(job, self._iface, self)
+            self._run = CaptionRun(wanted, self._iface, self)
             self._run.progressed.connect(self._show_progress)
             self._run.ended.connect(self._end)
             return
         self._set_busy(False)
-
-    def _confirm(self, plan: Message) -> bool:
-        text = tr("Captioning {tiles} takes {time}. You can cancel at any point and go on later. Start now?")
-        question = text.format(tiles=count_tiles(plan["to_do"]), time=rough_duration(plan["seconds"]))
-        return QMessageBox.question(self, TITLE, question) == QMessageBox.StandardButton.Yes
 
     def _show_progress(self, share: float, text: str) -> None:
         self.progress.show_share(share)
@@ -162,6 +158,8 @@ def _describe(plan: Message) -> str:
             text += " " + tr("Done earlier: {tiles}.").format(tiles=count_tiles(done))
         if not plan["grid"]:
             text += " " + tr("They are too many to preview.")
+    if plan["model"] != DEFAULT:
+        text += " " + tr('The model is "{name}".').format(name=plan["model"])
     if plan["is_drawn"]:
         text += " " + tr("The imagery is read as QGIS draws it.")
     if plan["failures"]:

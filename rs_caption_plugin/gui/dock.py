@@ -12,6 +12,7 @@ from ..search.searchable import Searchable
 from ..text import TITLE, tr
 from .caption_panel import CaptionPanel
 from .inspect_panel import InspectPanel
+from .learning import begin_learning
 from .search_panel import SearchPanel
 from .settings_panel import SettingsPanel
 from .setup_panel import SetupPanel
@@ -21,7 +22,7 @@ class Dock(QgsDockWidget):
     def __init__(self, iface: QgisInterface, engine: WarmEngine) -> None:
         super().__init__(TITLE)
         self.setObjectName("RsCaptionDock")
-        self._engine = engine
+        self._iface, self._engine = iface, engine
         self._is_usable = self._is_in_view = False
         self.setup = SetupPanel(iface)
         self.caption = CaptionPanel(iface, engine)
@@ -49,6 +50,8 @@ class Dock(QgsDockWidget):
         self.settings.changed.connect(self._change_engine)
         self.settings.set_up_again.clicked.connect(self.setup.set_up)
         self.settings.add_gpu.clicked.connect(self.setup.add_gpu_support)
+        self.settings.add_learning.clicked.connect(lambda: self.setup.add_learning())
+        self.inspect.learn.clicked.connect(self._learn)
         self.inspect.similar_wanted.connect(self._find_similar)
         self._update()
 
@@ -75,6 +78,9 @@ class Dock(QgsDockWidget):
         self.open(self.search)
         self.search.find_similar(layer, tile_id)
 
+    def _learn(self) -> None:
+        begin_learning(self._iface, self.setup)
+
     def _change_view(self, is_in_view: bool) -> None:
         self._is_in_view = is_in_view
         self._update()
@@ -92,6 +98,7 @@ class Dock(QgsDockWidget):
         for panel in (self.caption, self.inspect, self.search):
             panel.setEnabled(self._is_usable)
         self.settings.setEnabled(not self.setup.is_busy and not self.caption.is_busy)
+        self.setup.show_state()
         self.settings.show_state()
         current = self._panels[self.tabs.currentIndex()] if self._is_usable and self._is_in_view else None
         for panel in sorted(self._panels, key=lambda panel: panel is current):  # the leaving one goes first

@@ -49,9 +49,11 @@ class InspectPanel(Panel):
         self.status = plain_label(tr("Click anywhere on the imagery to see what the model says about it."))
         self.card = TileCard()
         self.card.hide()
+        self.learn = QPushButton(tr("Learn from my corrections…"))
+        self.learn.setToolTip(tr("Makes a model that knows your own country and words."))
 
         layout = QVBoxLayout(self)
-        for widget in (row(self.pick, self.similar), self.card, self.status):
+        for widget in (row(self.pick, self.similar), self.card, self.status, self.learn):
             layout.addWidget(widget)
         layout.addStretch()
 
@@ -65,7 +67,7 @@ class InspectPanel(Panel):
         self.pick.switch(self.is_active)
         self._draw_outline()
         if self.is_active:  # load the model while the user aims
-            self._looker.start(partial(warm_up, self._form.advanced.options()), lambda _: None)
+            self._looker.start(partial(warm_up, self._form.options()), lambda _: None)
 
     def shut_down(self) -> None:
         super().shut_down()
@@ -87,7 +89,7 @@ class InspectPanel(Panel):
 
     def _job_at(self, place: Place) -> tuple[Job, str | None]:
         """On the Caption tab's imagery if that is under the click, or else on the topmost raster."""
-        picker, options = self._form.imagery, self._form.advanced.options()
+        picker, options = self._form.imagery, self._form.options()
         if picker.kind.currentIndex() == FOLDER or rasters_at(place, picker.layers()):
             imagery = picker.imagery()
             output = self._form.output_for(imagery)
@@ -105,7 +107,10 @@ class InspectPanel(Panel):
         self.card.show_tile(tile)
         self.card.show()
         self.similar.setEnabled(tile["is_saved"])
-        self.status.setText(tr("Point at a word to see where the model looked."))
+        if tile["attention"]:
+            self.status.setText(tr("Point at a word to see where the model looked."))
+        else:
+            self.status.setText(tr("This model looks at the whole tile for each word."))
         self._draw_outline()
 
     def _show_problem(self, reason: str) -> None:

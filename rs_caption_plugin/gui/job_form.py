@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 
 from qgis.gui import QgisInterface, QgsCollapsibleGroupBoxBasic, QgsDoubleSpinBox, QgsFileWidget, QgsSpinBox
@@ -16,6 +17,7 @@ from ..settings import typed_path
 from ..text import as_html, tr
 from .area_picker import AreaPicker
 from .imagery_picker import ImageryPicker
+from .model_picker import ModelPicker
 
 
 class JobForm(QWidget):
@@ -29,6 +31,9 @@ class JobForm(QWidget):
         self.output.setStorageMode(QgsFileWidget.StorageMode.SaveFile)
         self.output.setFilter(tr("GeoPackage (*.gpkg)"))
         self.output.setConfirmOverwrite(False)  # a run adds to the file
+        self.model = ModelPicker()
+        label, hint = option_texts()["model"]
+        self.model.setToolTip(as_html(hint))
         self.advanced = AdvancedOptions()
 
         layout = QFormLayout(self)
@@ -36,11 +41,13 @@ class JobForm(QWidget):
         layout.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
         layout.addRow(tr("Imagery"), self.imagery)
         layout.addRow(tr("Area"), self.area)
+        layout.addRow(label, self.model)
         layout.addRow(tr("Save to"), self.output)
         layout.addRow(self.advanced)
         for signal in (
             self.imagery.changed,
             self.area.changed,
+            self.model.changed,
             self.output.fileChanged,
             self.advanced.changed,
         ):
@@ -51,11 +58,14 @@ class JobForm(QWidget):
         output = self.output_for(imagery)
         self.output.lineEdit().setPlaceholderText(output.name)
         self.output.lineEdit().setToolTip(as_html(str(output)))
-        return Job(imagery, output, self.advanced.options(), self.area.area(self.imagery.layers()))
+        return Job(imagery, output, self.options(), self.area.area(self.imagery.layers()))
+
+    def options(self) -> Options:
+        return replace(self.advanced.options(), model=self.model.chosen)
 
     def output_for(self, imagery: Imagery) -> Path:
         typed = typed_path(self.output.lineEdit().text())
-        return as_geopackage(typed) if typed else default_output(imagery, self.advanced.options())
+        return as_geopackage(typed) if typed else default_output(imagery, self.options())
 
 
 class AdvancedOptions(QgsCollapsibleGroupBoxBasic):
@@ -65,7 +75,7 @@ class AdvancedOptions(QgsCollapsibleGroupBoxBasic):
         super().__init__(tr("Advanced"))
         self.tile_size, self.max_tiles = QgsSpinBox(), QgsSpinBox()
         self.resolution, self.overlap = QgsDoubleSpinBox(), QgsDoubleSpinBox()
-        self.bands, self.elevation, self.model = QLineEdit(), QLineEdit(), QLineEdit()
+        self.bands, self.elevation = QLineEdit(), QLineEdit()
         self.recaption = QCheckBox()
         self.tile_size.setRange(*TILE_SIZES)
         self.tile_size.setSuffix(tr(" px"))
@@ -79,17 +89,17 @@ class AdvancedOptions(QgsCollapsibleGroupBoxBasic):
             box.setSpecialValueText(tr("Automatic"))
         for box in (self.tile_size, self.resolution, self.overlap, self.max_tiles):
             box.valueChanged.connect(self.changed)
-        for line in (self.bands, self.elevation, self.model):
+        for line in (self.bands, self.elevation):
             line.editingFinished.connect(self.changed)
         self.bands.setPlaceholderText(tr("Automatic"))
-        self.model.setPlaceholderText(tr("Built in"))
         self.recaption.toggled.connect(self.changed)
 
         layout = QFormLayout(self)
         for name, (label, hint) in option_texts().items():
-            widget = getattr(self, name)
-            widget.setToolTip(as_html(hint))
-            layout.addRow(label, widget)
+            if name != "model":
+                widget = getattr(self, name)
+                widget.setToolTip(as_html(hint))
+                layout.addRow(label, widget)
         self.setCollapsed(True)
 
     def options(self) -> Options:
@@ -102,7 +112,6 @@ class AdvancedOptions(QgsCollapsibleGroupBoxBasic):
             overlap=self.overlap.value(),
             bands=text(self.bands),
             elevation=text(self.elevation),
-            model=text(self.model),
             max_tiles=self.max_tiles.value() or None,
             recaption=self.recaption.isChecked(),
         )

@@ -26,13 +26,9 @@ class SetupPanel(QWidget):
         super().__init__()
         self._iface = iface
         self._task: Task | None = None
-        self.status = plain_label(
-            tr(
-                "RS Caption describes aerial and satellite imagery, tile by tile, on your own computer.\n\n"
-                "It needs a one-time set-up, which downloads about 300 MB into a folder of its own. "
-                "Nothing is installed into QGIS."
-            )
-        )
+        self._ending = ""
+        """Why the last try did not finish."""
+        self.status = plain_label()
         self.button = main_button(tr("Set up"))
         self.progress = Progress()
         self.log = QPlainTextEdit()
@@ -44,15 +40,24 @@ class SetupPanel(QWidget):
         layout = QVBoxLayout(self)
         for widget in (self.status, self.button, self.progress, self._log_box):
             layout.addWidget(widget)
-        self.button.clicked.connect(self.set_up)
+        self.button.clicked.connect(self._begin)
         self.progress.cancel.clicked.connect(self._cancel)
 
     @property
     def is_busy(self) -> bool:
         return self._task is not None
 
+    def show_state(self) -> None:
+        if not self.is_busy:
+            is_outdated = own_installation().is_outdated
+            self.button.setText(tr("Update") if is_outdated else tr("Set up"))
+            self.status.setText(self._ending or _invitation(is_outdated))
+
     def set_up(self) -> None:
         self._start(Installer.set_up)
+
+    def add_learning(self, then: Callable[[], None] = lambda: None) -> None:
+        self._start(Installer.add_learning).succeeded.connect(lambda _: then())
 
     def add_gpu_support(self) -> None:
         self._start(Installer.add_gpu_support)
@@ -61,7 +66,10 @@ class SetupPanel(QWidget):
         if self._task:
             self._task.abandon()
 
-    def _start(self, steps: Steps) -> None:
+    def _begin(self) -> None:
+        self._start(Installer.update if own_installation().is_outdated else Installer.set_up)
+
+    def _start(self, steps: Steps) -> Task:
         installation = own_installation()
 
         def work(feedback: QgsFeedback, report: Report) -> str:
@@ -76,11 +84,13 @@ class SetupPanel(QWidget):
         task.succeeded.connect(self._succeed)
         task.failed.connect(self._fail)
         task.cancelled.connect(self._stop)
+        self._ending = ""
         self.log.clear()
         self._log_box.show()
         self.progress.show_share(0)
         self._set_task(task)
         task.start()
+        return task
 
     def _follow(self, report: str | tuple[float, str]) -> None:
         if isinstance(report, str):
@@ -100,12 +110,12 @@ class SetupPanel(QWidget):
         self._set_task(None)
 
     def _fail(self, reason: str) -> None:
-        self.status.setText(reason)
+        self._ending = reason
         complain(self._iface, reason)
         self._set_task(None)
 
     def _stop(self) -> None:
-        self.status.setText(tr("Set-up was cancelled. You can run it again."))
+        self._ending = tr("Set-up was cancelled. You can run it again.")
         self._set_task(None)
 
     def _set_task(self, task: Task | None) -> None:
@@ -113,3 +123,13 @@ class SetupPanel(QWidget):
         self.button.setVisible(task is None)
         self.progress.setVisible(task is not None)
         self.busy_changed.emit()
+
+
+def _invitation(is_outdated: bool) -> str:
+    if is_outdated:
+        return tr("The plugin was updated, so its engine must be too. Your layers and settings stay.")
+    return tr(
+        "RS Caption describes aerial and satellite imagery, tile by tile, on your own computer.\n\n"
+        "It needs a one-time set-up, which downloads about 300 MB into a folder of its own. "
+        "Nothing is installed into QGIS."
+    )

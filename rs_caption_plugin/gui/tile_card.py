@@ -76,4 +76,4 @@ class TileCard(QWidget):
         self.submit()
 
     def _light_up(self, word: int) -> None:
-        self.chip.light_up(self._attention[word] if word >= 0 else None)
+        self.chip.light_up(self._attention[word] if 0 <= word < len(self._attention) else None)

@@ -30,6 +30,11 @@ class Imagery:
     """`files` for the engine to read itself and, for when it cannot, what QGIS would draw: `drawn`."""
     painter: Painter | None = None
 
+    @property
+    def identity(self) -> str | None:
+        """How the engine names it, when it asks for a drawing."""
+        return (self.description.get("drawn") or {}).get("identity")
+
     def handlers(self, feedback: QgsFeedback) -> Handlers:
         return {"draw": partial(self.painter.draw, feedback=feedback)} if self.painter else {}
 

@@ -17,7 +17,7 @@ from ..text import TITLE, tr
 from .child import Child, IsCancelled, Log
 from .installation import engine_launch
 
-PROTOCOL = 1
+PROTOCOL = 2
 Message = dict[str, Any]
 Handlers = Mapping[str, Callable[[Any], Any]]
 """What to do with each kind of event or question that the engine sends while it works."""

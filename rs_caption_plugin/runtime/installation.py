@@ -7,6 +7,7 @@ import os
 from configparser import ConfigParser
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from .. import settings
 from ..errors import PluginError
@@ -57,15 +58,22 @@ class Installation:
     @property
     def is_ready(self) -> bool:
         """False also after the plugin was updated, or the Python under the environment was uninstalled."""
-        try:
-            receipt = json.loads(self._receipt.read_text(encoding="utf-8"))
-        except (OSError, ValueError):
-            return False
-        return receipt["version"] == _plugin_version() and Path(receipt["base_python"]).exists()
+        return self._read_receipt().get("version") == _plugin_version()
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether it holds the engine of another version of the plugin."""
+        return bool(self._read_receipt()) and not self.is_ready
+
+    @property
+    def can_learn(self) -> bool:
+        return self._read_receipt().get("can_learn", False)
 
     def mark_ready(self, base_python: str) -> None:
-        receipt = {"version": _plugin_version(), "base_python": base_python}
-        self._receipt.write_text(json.dumps(receipt), encoding="utf-8")
+        self._add_to_receipt(version=_plugin_version(), base_python=base_python)
+
+    def mark_learning(self, can_learn: bool) -> None:
+        self._add_to_receipt(can_learn=can_learn)
 
     def mark_unready(self) -> None:
         self._receipt.unlink(missing_ok=True)
@@ -73,6 +81,16 @@ class Installation:
     @property
     def _receipt(self) -> Path:
         return self.environment / "ready.json"
+
+    def _read_receipt(self) -> dict[str, Any]:
+        try:
+            receipt = json.loads(self._receipt.read_text(encoding="utf-8"))
+        except (OSError, ValueError):
+            return {}
+        return receipt if Path(receipt["base_python"]).exists() else {}
+
+    def _add_to_receipt(self, **facts: object) -> None:
+        self._receipt.write_text(json.dumps({**self._read_receipt(), **facts}), encoding="utf-8")
 
 
 def own_installation() -> Installation:
@@ -93,6 +111,8 @@ def engine_launch() -> tuple[list[str], dict[str, str]]:
     existing, own = existing_engine(), own_installation()
     if existing:
         return [str(existing)], {}
+    if own.is_outdated:
+        raise PluginError(tr("The engine is out of date. Open the RS Caption panel and press Update."))
     if not own.is_ready:
         raise PluginError(tr("The engine is not set up yet. Open the RS Caption panel and press Set up."))
     return own.command, own.variables

@@ -14,9 +14,9 @@ from qgis.PyQt.QtCore import QLockFile
 from .. import settings
 from ..errors import PluginError
 from ..text import tr
-from . import uv
+from . import pytorch, uv
 from .child import Child, Log
-from .client import Engine
+from .client import Engine, Message
 from .environment import trusted_certificates
 from .installation import ENGINE_SOURCE, Installation
 from .interpreter import qgis_python
@@ -26,7 +26,6 @@ from .offline import read_offline_folder
 _OTHER_PYTHON = ">=3.11,<3.14"
 _CHECK_PYTHON = (
     "import ctypes, sqlite3, ssl, sys; assert sys.version_info >= (3, 11), 'This Python is too old.'; "
-    "sqlite3.connect(':memory:').execute('CREATE VIRTUAL TABLE words USING fts5(text)'); "
     "print(sys._base_executable)"
 )
 
@@ -49,21 +48,58 @@ class Installer:
             yield 0.1, tr("Making a private Python environment")
             self._installation.mark_unready()
             base_python = self._make_environment()
-            yield 0.2, tr("Installing the engine")
-            self._install(str(ENGINE_SOURCE))
-            yield 0.7, tr("Getting the models and trying them")
-            if self._offline:
-                shutil.copytree(self._offline.models, self._installation.models, dirs_exist_ok=True)
-            self._try_engine()
-            self._installation.mark_ready(base_python)
+            yield from self._install_engine(base_python)
+
+    def update(self) -> Iterator[tuple[float, str]]:
+        """Replaces the engine alone, so that its libraries, and PyTorch, are not downloaded again."""
+        with self._exclusive():
+            yield 0.0, tr("Getting the installer")
+            self._get_uv()
+            try:
+                base_python = self._check_environment()
+            except PluginError:  # the log has the reason
+                base_python = self._make_environment()
+            yield from self._install_engine(base_python)
+
+    def add_learning(self) -> Iterator[tuple[float, str]]:
+        with self._exclusive():
+            yield 0.05, tr("Installing PyTorch, about {size} MB").format(size=pytorch.CPU_DOWNLOAD_MB)
+            self._install_extra("learn", *([] if self._offline else pytorch.CPU_BUILD))
+            yield from self._try_pytorch()
 
     def add_gpu_support(self) -> Iterator[tuple[float, str]]:
         with self._exclusive():
             yield 0.05, tr("Installing PyTorch, which takes up to 3 GB")
-            # "auto" picks the build of PyTorch that suits this computer's graphics driver.
-            self._install(f"{ENGINE_SOURCE}[torch]", *([] if self._offline else ["--torch-backend=auto"]))
-            yield 0.9, tr("Trying the GPU")
-            self._try_engine()
+            self._install_extra("torch", *pytorch.REPLACE, *([] if self._offline else pytorch.GPU_BUILD))
+            yield from self._try_pytorch()
+
+    def _install_engine(self, base_python: str) -> Iterator[tuple[float, str]]:
+        yield 0.2, tr("Installing the engine")
+        extras = "[learn]" if self._installation.can_learn else ""
+        self._install("--reinstall-package=rs-caption", f"{ENGINE_SOURCE}{extras}")
+        yield 0.7, tr("Getting the models and trying them")
+        if self._offline:
+            shutil.copytree(self._offline.models, self._installation.models, dirs_exist_ok=True)
+        self.device = self._ask_engine("self_test")["device"]
+        self._installation.mark_ready(base_python)
+
+    def _install_extra(self, extra: str, *options: str) -> None:
+        """The engine itself is left alone, so it still captions if this fails or is cancelled."""
+        if self._offline:
+            self._offline.require_extra(extra)
+        self._install(*options, "--requirements", ENGINE_SOURCE / "pyproject.toml", "--extra", extra)
+
+    def _try_pytorch(self) -> Iterator[tuple[float, str]]:
+        yield 0.9, tr("Trying PyTorch")
+        try:
+            self._ask_engine("try_learning")
+        except PluginError:
+            # Left there, a broken one would pass for installed at the next try.
+            self._installation.mark_learning(False)
+            self._uv("pip", "uninstall", "--python", self._installation.python, "torch")
+            raise
+        self.device = self._ask_engine("warm_up")["device"]
+        self._installation.mark_learning(True)
 
     @contextlib.contextmanager
     def _exclusive(self) -> Iterator[None]:
@@ -102,16 +138,19 @@ class Installer:
         if self._installation.environment.exists():
             shutil.rmtree(self._installation.environment)
         self._uv("venv", "--no-project", "--python", python, *options, self._installation.environment)
+        return self._check_environment()
+
+    def _check_environment(self) -> str:
         return self._run(self._installation.python, "-I", "-X", "utf8", "-c", _CHECK_PYTHON)
 
-    def _install(self, requirement: str, *options: str) -> None:
+    def _install(self, *arguments: str | os.PathLike[str]) -> None:
         if self._offline:
-            options += ("--no-index", "--find-links", self._offline.wheels.as_uri())
-        self._uv("pip", "install", "--python", self._installation.python, *options, requirement)
+            arguments += ("--no-index", "--find-links", self._offline.wheels.as_uri())
+        self._uv("pip", "install", "--python", self._installation.python, *arguments)
 
-    def _try_engine(self) -> None:
+    def _ask_engine(self, request: str) -> Message:
         with Engine((self._installation.command, self._variables()), self._log) as engine:
-            self.device = engine.call("self_test", {}, self._feedback)["device"]
+            return engine.call(request, {}, self._feedback)
 
     def _uv(self, *arguments: str | os.PathLike[str]) -> None:
         # Without a cache, no second copy of each package stays on the disk.

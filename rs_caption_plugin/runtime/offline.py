@@ -16,6 +16,7 @@ class OfflineFolder:
     path: Path
     python_version: str
     """The one that its wheels are for, such as "3.12"."""
+    extras: tuple[str, ...]
 
     @property
     def wheels(self) -> Path:
@@ -29,6 +30,14 @@ class OfflineFolder:
     def python_mirror(self) -> str:
         return (self.path / "python").as_uri()
 
+    def require_extra(self, extra: str) -> None:
+        if extra not in self.extras:
+            message = tr(
+                "The offline folder {folder} has no PyTorch for this. Make one that has, "
+                "or clear the setting to download it."
+            )
+            raise PluginError(message.format(folder=self.path))
+
     def uv_wheel(self) -> bytes:
         wheel = max(self.wheels.glob(uv.wheel_pattern()), default=None)
         if wheel is None:
@@ -39,7 +48,8 @@ class OfflineFolder:
 
 def read_offline_folder(path: Path) -> OfflineFolder:
     try:
-        return OfflineFolder(path.absolute(), json.loads((path / "bundle.json").read_bytes())["python"])
+        bundle = json.loads((path / "bundle.json").read_bytes())
+        return OfflineFolder(path.absolute(), bundle["python"], tuple(bundle.get("extras", ())))
     except (OSError, ValueError, KeyError) as error:
         message = tr(
             "{folder} is not a whole offline folder. Choose the one that holds bundle.json, or none."

@@ -99,6 +99,31 @@ def inspect(dock, x, y):
     return wait_until(lambda: "…" not in dock.inspect.status.text() and dock.inspect.status.text())
 
 
+def correct(dock, text):
+    type_in(dock.inspect.card.correction, text)
+    return wait_until(lambda: "…" not in dock.inspect.status.text() and dock.inspect.status.text())
+
+
+def type_corrections(layer, text, count):
+    """As in the attribute table, which leaves them unsaved."""
+    layer.startEditing()
+    for tile in list(layer.getFeatures())[:count]:
+        layer.changeAttributeValue(tile.id(), layer.fields().indexOf("correction"), text)
+
+
+def models_offered(dock):
+    picker = dock.caption.form.model
+    picker.showPopup()
+    picker.hidePopup()
+    return [picker.itemText(index) for index in range(picker.count())]
+
+
+def pick_model(dock, name):
+    picker = dock.caption.form.model
+    picker.setCurrentIndex(models_offered(dock).index(name))
+    picker.activated.emit(picker.currentIndex())
+
+
 def search(dock, words):
     dock.open(dock.search)
     type_in(dock.search.form.words, words)
@@ -127,6 +152,11 @@ def rows(path):
     dataset = ogr.Open(str(path))
     features = [json.loads(feature.ExportToJson()) for feature in dataset.GetLayerByName("captions")]
     return {row["properties"]["tile_id"]: {**row["properties"], "shape": row["geometry"]} for row in features}
+
+
+def said(path):
+    """What the model wrote, by tile id."""
+    return {tile_id: (row["caption"], row["tags"], row["confidence"]) for tile_id, row in rows(path).items()}
 
 
 def command_line(*arguments):

@@ -1,3 +1,5 @@
+import json
+import shutil
 import sys
 from pathlib import Path
 
@@ -10,7 +12,7 @@ from qgis.core import QgsApplication, QgsNetworkAccessManager, QgsProject, QgsSe
 from qgis.gui import QgsGui
 from qgis.PyQt.QtCore import QTimer
 from qgis.PyQt.QtTest import QTest
-from qgis.PyQt.QtWidgets import QApplication, QLabel
+from qgis.PyQt.QtWidgets import QApplication, QLabel, QPushButton
 from qgis.utils import iface
 from scenes import box, write_scene
 
@@ -28,6 +30,7 @@ def fresh_project(tmp_path, monkeypatch):
     yield
     QgsApplication.taskManager().cancelAll()
     wait_until(lambda: not QgsApplication.taskManager().countActiveTasks())
+    QgsSettings().remove("rs_caption/models")
     QgsProject.instance().setDirty(False)
     iface.newProject(False)
     iface.mapCanvas().setRenderFlag(True)
@@ -37,17 +40,27 @@ def fresh_project(tmp_path, monkeypatch):
         raise errors[0]
 
 
+@pytest.fixture
+def answers():
+    """The buttons to press, by their text, in the next dialogs."""
+    return []
+
+
 @pytest.fixture(autouse=True)
-def dialogs():
-    """The text of each dialog that opened. Each is refused, as nobody is there to answer it."""
+def dialogs(answers):
+    """The text of each dialog that opened. One with no answer is refused."""
     texts = []
 
-    def refuse():
+    def answer():
         if dialog := QApplication.activeModalWidget():
             texts.append(" ".join(label.text() for label in dialog.findChildren(QLabel)))
-            dialog.close()
+            buttons = {button.text().replace("&", ""): button for button in dialog.findChildren(QPushButton)}
+            if answers:
+                buttons[answers.pop(0)].click()
+            else:
+                dialog.close()
 
-    timer = QTimer(interval=100, timeout=refuse)
+    timer = QTimer(interval=100, timeout=answer)
     timer.start()
     yield texts
     timer.stop()
@@ -60,9 +73,11 @@ def dock():
     form = dock.caption.form
     for choice in (form.imagery.kind, form.area.kind):
         choice.setCurrentIndex(0)
-    for line in (form.output.lineEdit(), form.advanced.bands, form.advanced.model, dock.search.form.words):
+    for line in (form.output.lineEdit(), form.advanced.bands, dock.search.form.words):
         line.setText("")
+    form.model.choose(None)
     form.advanced.resolution.setValue(0)
+    form.advanced.recaption.setChecked(False)
     dock.search.form.in_view.setChecked(False)
     return dock
 
@@ -73,6 +88,18 @@ def scene(tmp_path):
     layer = add_raster(write_scene(tmp_path / "imagery é" / "ortho.tif"))
     look_at(*box(-0.5, -0.5, 3.5, 2.5))
     return layer
+
+
+@pytest.fixture
+def own_model(tmp_path):
+    """The default model under another name, with a decoder that stops after a few words."""
+    builtin = Path(__file__).resolve().parents[2] / "engine/rs_caption/model/builtin/default"
+    folder = shutil.copytree(builtin, tmp_path / "my models" / "terse é")
+    card = json.loads((folder / "card.json").read_text("utf-8"))
+    card["name"] = "terse"
+    card["decoding"]["max_words"] = 4
+    (folder / "card.json").write_text(json.dumps(card), "utf-8")
+    return folder
 
 
 @pytest.fixture

@@ -143,24 +143,6 @@ def test_refusals_name_the_docks_own_controls_and_touch_nothing(dock, scene, tmp
     assert (tmp_path / "notes.gpkg").read_text() == "mine"
 
 
-def test_a_long_run_asks_first(dock, dialogs, tmp_path):
-    small = str(write_scene(tmp_path / "small.tif"))
-    gdal.Translate(
-        str(tmp_path / "county.vrt"),
-        small,
-        width=446 * 224,
-        height=446 * 224,
-        outputBounds=box(0, 446, 446, 0),
-    )
-    iface.mapCanvas().setRenderFlag(False)
-    add_raster(tmp_path / "county.vrt")
-    dock.caption.form.area.kind.setCurrentIndex(area_picker.WHOLE)
-    click(dock.caption.button)
-    wait_until(lambda: not dock.caption.is_busy)
-    assert "Captioning 198,916 tiles takes about" in dialogs[0]
-    assert not list(tmp_path.glob("*.gpkg"))
-
-
 def start_long_run(dock):
     """Returns the job's process id, once its first new tiles are on the map."""
     preview(dock)

@@ -6,13 +6,13 @@ from analyst import (
     captions_layer,
     click,
     command_line,
+    correct,
     file_of,
     inspect,
     look_at,
     marks,
     messages,
     rows,
-    type_in,
     wait_until,
 )
 from qgis import processing
@@ -31,11 +31,6 @@ TRICKY = '<b>Roofs</b> & [% 1 + 1 %] it\'s "50%"; DROP TABLE captions; -- 屋根
 
 def sentence(dock):
     return QTextDocumentFragment.fromHtml(dock.inspect.card.sentence.text()).toPlainText()
-
-
-def correct(dock, text):
-    type_in(dock.inspect.card.correction, text)
-    return wait_until(lambda: "…" not in dock.inspect.status.text() and dock.inspect.status.text())
 
 
 def brightness(widget):

@@ -119,7 +119,8 @@ def test_bad_input_gets_one_clear_line(raster, tmp_path):
 
 def test_each_algorithm_and_input_has_help():
     algorithms = QgsApplication.processingRegistry().providerById("rscaption").algorithms()
-    assert {algorithm.name() for algorithm in algorithms} == {"caption_raster", "caption_polygons", "search"}
+    names = {"caption_raster", "caption_polygons", "search", "learn", "recaption"}
+    assert {algorithm.name() for algorithm in algorithms} == names
     for algorithm in algorithms:
         assert algorithm.shortHelpString()
         assert all(value.help() for value in algorithm.parameterDefinitions() if not value.isDestination())

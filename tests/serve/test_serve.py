@@ -24,7 +24,7 @@ class Client:
     def send(self, line):
         print(line, file=self.process.stdin, flush=True)
 
-    def call(self, request, draw=None, protocol=1, **arguments):
+    def call(self, request, draw=None, protocol=2, **arguments):
         self.send(json.dumps({"protocol": protocol, "request": request, "arguments": arguments}))
         while True:
             message = json.loads(self.process.stdout.readline())
@@ -50,7 +50,12 @@ def job(tmp_path):
     with rasterio.open(tmp_path / "a.tif", "w", "GTiff", 448, 224, 3, dtype="uint8", **place) as raster:
         raster.write(pixels)
     imagery = {"files": [str(tmp_path / "a.tif")], "mosaic": False}
-    return {"imagery": imagery, "output": str(tmp_path / "new folder" / "a.gpkg"), "options": {}}
+    return {
+        "imagery": imagery,
+        "output": str(tmp_path / "new folder" / "a.gpkg"),
+        "options": {},
+        "known_models": [],
+    }
 
 
 def point(east):
@@ -88,7 +93,7 @@ def test_a_file_that_it_cannot_open_is_drawn_by_the_parent(engine, job, tmp_path
         "drawn": {**facts, "outline": outline, "finest_pixel": 0.5},
     }
 
-    def green(bounds, pixel_size):
+    def green(identity, bounds, pixel_size):
         return {
             "bounds": bounds,
             "width": 232,
@@ -108,7 +113,7 @@ def test_it_answers_bad_requests_and_stays_up(engine, job):
     assert engine.call("look", job=job, point=point(-50), tile_id=None) == {
         "error": "There is no imagery here."
     }
-    assert "different versions" in engine.call("plan", protocol=2, job=job)["error"]
+    assert "different versions" in engine.call("plan", protocol=1, job=job)["error"]
     assert "different versions" in engine.call("dance")["error"]
     assert "unexpected error" in engine.call("plan", job={})["error"]
     assert engine.call("warm_up")["device"]

@@ -1,6 +1,6 @@
 """One JSON object a line, over the standard streams.
 
-The parent sends `{"protocol": 1, "request": NAME, "arguments": {...}}`, and waits for `{"result": ...}` or
+The parent sends `{"protocol": 2, "request": NAME, "arguments": {...}}`, and waits for `{"result": ...}` or
 `{"error": SENTENCE}`. Before that it may get any number of `{"event": NAME, "data": ...}`, and of
 `{"question": NAME, "data": ...}`, each of which it must follow with `{"answer": ...}`.
 """
@@ -12,7 +12,7 @@ from queue import SimpleQueue
 from threading import Lock, Thread
 from typing import Any
 
-PROTOCOL = 1
+PROTOCOL = 2
 Message = dict[str, Any]
 
 

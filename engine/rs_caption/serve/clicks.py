@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import shapely
@@ -60,7 +61,7 @@ class Clicks:
             "confidence": float(caption.confidence),
             "tags": caption.tags,
             "alternatives": caption.alternatives,
-            "attention": np.asarray(caption.attention, float).round(4).tolist(),
+            "attention": _focus(caption),
             "is_saved": is_saved,
             "correction": correction,
         }
@@ -93,9 +94,11 @@ class Clicks:
     def _open(self, job: Message, tile_id: str | None) -> tuple[Request, list[Work]]:
         """With the tiling of the layer where there is one, so that the click finds that layer's tile."""
         output = Path(job["output"])
-        stored = reading.read_info(output).settings if reading.is_caption_layer(output) else {}
+        info = reading.read_info(output) if reading.is_caption_layer(output) else None
+        stored = info.settings if info else {}
         hints = reading.read_hints(output, tile_id) if stored and tile_id else {}
-        key = json.dumps([job, stored, hints, _changed_at(map(Path, job["imagery"].get("files", [])))])
+        changed_at = _changed_at(map(Path, job["imagery"].get("files", [])))
+        key = json.dumps([job, stored, info and info.model_digest, hints, changed_at])
         if self._opened is None or self._opened[0] != key:
             tiling = {name: value for name, value in stored.items() if name != "polygons"}
             request = replace(request_for(job, self._channel), **tiling, **hints)
@@ -107,6 +110,12 @@ class Clicks:
                 raise InputError(plan.failures[0].reason)
             self._opened = key, request, plan.works
         return self._opened[1:]
+
+
+def _focus(caption: Caption) -> list[Any]:
+    """Empty for a model that takes in the whole chip at once."""
+    weights = np.asarray(caption.attention, float).round(4)
+    return weights.tolist() if weights.size and np.ptp(weights, axis=(1, 2)).any() else []
 
 
 def _tile_round_row(work: Work, output: Path, tile_id: str) -> Tile | None:

@@ -30,7 +30,8 @@ def tile_limit(drawn: Message) -> int:
 
 def source_drawn_by(channel: Channel, drawn: Message) -> Source:
     def draw(bounds: tuple[float, float, float, float], pixel_size: float) -> Drawing:
-        answer = channel.ask("draw", {"bounds": bounds, "pixel_size": pixel_size})
+        window = {"identity": drawn["identity"], "bounds": bounds, "pixel_size": pixel_size}
+        answer = channel.ask("draw", window)
         if "error" in answer:
             raise InputError(f"{drawn['name']}: a block did not load. {answer['error']}")
         rgba = np.frombuffer(base64.b64decode(answer["rgba"]), np.uint8)

@@ -12,10 +12,13 @@ from rs_caption.errors import OutputError
 from rs_caption.jobs.request import Request
 from rs_caption.serve.channel import Channel, Message
 from rs_caption.serve.drawing import needs_drawing, source_drawn_by, tile_limit
+from rs_caption.serve.models import model_of
 
 
 def request_for(job: Message, channel: Channel) -> Request:
     imagery, options = job["imagery"], job["options"]
+    if not options.get("model") and not options.get("recaption"):
+        options = {**options, "model": model_of(Path(job["output"]), job["known_models"])}
     if needs_drawing(imagery):
         inputs = [source_drawn_by(channel, imagery["drawn"])]
         options = {"max_tiles": tile_limit(imagery["drawn"]), **options, "bands": None, "elevation": None}

@@ -8,9 +8,10 @@ from typing import Any, NoReturn
 from rs_caption.errors import OptionError, RsCaptionError
 from rs_caption.model.sentences import SentenceEncoder
 from rs_caption.raster import scrub
-from rs_caption.serve import captioning
+from rs_caption.serve import captioning, learning
 from rs_caption.serve.channel import PROTOCOL, Channel, Message
 from rs_caption.serve.clicks import Clicks
+from rs_caption.serve.recaptioning import recaption
 
 log = logging.getLogger(__name__)
 
@@ -22,6 +23,9 @@ def serve(channel: Channel) -> NoReturn:
     handlers: Handlers = {
         "plan": partial(captioning.plan, channel),
         "caption": partial(captioning.caption, channel),
+        "recaption": partial(recaption, channel),
+        "learn": partial(learning.learn, channel),
+        "try_learning": learning.try_learning,
         "warm_up": clicks.warm_up,
         "look": clicks.look,
         "correct": clicks.correct,

@@ -1,0 +1,90 @@
+"""Captions the tiles that a layer has again, from what it remembers of their rasters."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from geopandas import GeoSeries
+
+from rs_caption.errors import InputError
+from rs_caption.jobs.register import Record
+from rs_caption.jobs.request import Request
+from rs_caption.jobs.run import Event, Summary, run
+from rs_caption.jobs.source import failure_of
+from rs_caption.layer import ledger, reading
+from rs_caption.layer.schema import LAYER, STAC_FIELD
+from rs_caption.model import read_card
+from rs_caption.serve.channel import Channel, Message
+from rs_caption.serve.origins import records_of, source_of
+
+_NOT_FOUND = "It was not found. Add it to the map, styled as when it was captioned."
+
+
+def recaption(channel: Channel, layer: str, model: str, imagery: Sequence[Message]) -> Message:
+    """One job for each grid. Run again, it goes on where it stopped."""
+    path, digest = Path(layer), read_card(model).digest
+    settings = {name: value for name, value in _settings(path).items() if name != "polygons"}
+    middles = _middles(path)
+    grids = _grids(path)
+    summary, total = Summary(), sum(len(tile_ids) for _, tile_ids, _ in grids)
+
+    stage = f"Captioning {path.name} again"
+
+    def follow(event: Event) -> None:
+        if "done" in event:
+            done = summary.captioned + summary.already_done + event["done"]
+            channel.tell("progress", {"stage": stage, "done": min(done, total), "total": total})
+
+    for records, tile_ids, is_whole in grids:
+        found = [source_of(record, channel, imagery) for record in records]
+        if lost := [record for record, source in zip(records, found, strict=True) if source is None]:
+            summary.failures += [failure_of(record.name, _NOT_FOUND) for record in lost]
+            continue
+        request = Request(
+            list(filter(None, found)),
+            path,
+            **settings,
+            aoi=None if is_whole else middles.loc[tile_ids],
+            model=model,
+            # Once the layer names the model, a plain job redoes just the tiles that another one made.
+            recaption=reading.read_info(path).model_digest != digest,
+        )
+        part = run(request, follow)
+        summary.captioned += part.captioned
+        summary.already_done += part.already_done
+        summary.failures += part.failures
+    return asdict(summary)
+
+
+def _settings(path: Path) -> Message:
+    with reading.open_layer(path) as database:
+        settings = reading.info_of(database).settings
+        if settings["polygons"] or STAC_FIELD in database.columns(LAYER):
+            origin = "your own polygons" if settings["polygons"] else "a STAC catalogue"
+            raise InputError(
+                f"{path} was made from {origin}. Run the job that made it again, "
+                "with the new model and --recaption."
+            )
+    return dict(settings)
+
+
+def _middles(path: Path) -> GeoSeries:
+    """As an area, a tile's whole outline would take in the neighbours that overlap it."""
+    tiles = reading.read_frame(path, columns=["tile_id"])
+    return tiles.set_index("tile_id").representative_point()
+
+
+def _grids(path: Path) -> list[tuple[list[Record], list[str], bool]]:
+    """Of each raster or mosaic: its records, its rows, and whether those cover all of it."""
+    records, tile_ids, partial = defaultdict(list), defaultdict(list), set()
+    files = records_of(path)
+    with reading.open_layer(path) as database:
+        for file_id, record in files.items():
+            records[record.prefix].append(record)
+            if not record.finished or ledger.count_tiles(database, file_id) != record.tiles:
+                partial.add(record.prefix)
+        query = "SELECT tile_id, file_id FROM captions JOIN gpkgext_rscaption_tiles USING (tile_id)"
+        for tile_id, file_id in database.execute(query):
+            tile_ids[files[file_id].prefix].append(tile_id)
+    return [(records[prefix], ids, prefix not in partial) for prefix, ids in tile_ids.items()]

@@ -1,0 +1,40 @@
+"""Asks before a long run, and offers the fast model for it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from qgis.PyQt.QtCore import Qt
+from qgis.PyQt.QtWidgets import QMessageBox, QWidget
+
+from ..captioning.job import Job
+from ..captioning.models import FAST
+from ..runtime.client import Message
+from ..text import TITLE, count_tiles, rough_duration, tr
+
+
+def confirm(job: Job, plan: Message, parent: QWidget) -> Job | None:
+    """The job that the user wants run, if any."""
+    text = tr("Captioning {tiles} takes {time}. You can cancel at any point and go on later.")
+    text = text.format(tiles=count_tiles(plan["to_do"]), time=rough_duration(plan["seconds"]))
+    box = QMessageBox(QMessageBox.Icon.Question, TITLE, text, QMessageBox.StandardButton.Cancel, parent)
+    box.setTextFormat(Qt.TextFormat.PlainText)
+    accept, fast = QMessageBox.ButtonRole.AcceptRole, plan["fast"]
+    start = box.addButton(tr("Use the default model") if fast else tr("Start"), accept)
+    box.setDefaultButton(start)
+    jobs = {start: job}
+    if fast:
+        box.setInformativeText(_describe_fast(fast))
+        faster = replace(job, options=replace(job.options, model=FAST))
+        jobs[box.addButton(tr("Use the fast model"), accept)] = faster
+    box.exec()
+    box.deleteLater()
+    return jobs.get(box.clickedButton())
+
+
+def _describe_fast(fast: Message) -> str:
+    text = tr(
+        "The fast model takes {time}, but is right less often: on our test maps, {fast:.0%} of its captions "
+        "are true, against {default:.0%} of the default model's."
+    )
+    return text.format(time=rough_duration(fast["seconds"]), **fast["truth"])
