@@ -1,6 +1,6 @@
 """The pretrained vision transformer's weights, in the form that both back ends run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -48,6 +48,20 @@ class Backbone:
         return 2 * self.width * len(self.taps)
 
 
+@dataclass(frozen=True)
+class Student(Backbone):
+    """The same network on a shrunken chip. Its own weights translate its features to full-size ones."""
+
+    shrink: int = 2
+    # Left out of the name of the features' cache, which holds them as they are before translation.
+    region_translator: int = field(default=512, repr=False)
+    summary_translator: int = field(default=384, repr=False)
+
+    @property
+    def patches_a_side(self) -> int:
+        return super().patches_a_side // self.shrink
+
+
 def adapt(backbone: Backbone, published: Weights) -> Weights:
     """Float weights for raw 0-255 pixels at our input size, with each matrix as (inputs, outputs)."""
     source = {name: array.astype(np.float32, copy=False) for name, array in published.items()}
@@ -69,15 +83,18 @@ def adapt(backbone: Backbone, published: Weights) -> Weights:
 
 
 def quantise(weights: Weights) -> Weights:
-    """The blocks' matrices as int8, each with one scale an output."""
+    """The blocks' matrices as int8."""
     quantised = dict(weights)
     for name, array in weights.items():
         if name.removesuffix(".weight").endswith(LINEAR_LAYERS):
-            matrix = array.astype(np.float32, copy=False)
-            scale = np.maximum(np.abs(matrix).max(0), np.float32(1e-12)) / WEIGHT_LIMIT
-            quantised[name] = np.round(matrix / scale).astype(np.int8)
-            quantised[name.replace(".weight", ".scale")] = scale
+            quantised |= quantised_matrix(name, array.astype(np.float32, copy=False))
     return quantised
+
+
+def quantised_matrix(name: str, matrix: NDArray[np.float32]) -> Weights:
+    """An (inputs, outputs) matrix as int8, with one scale an output."""
+    scale = np.maximum(np.abs(matrix).max(0), np.float32(1e-12)) / WEIGHT_LIMIT
+    return {name: np.round(matrix / scale).astype(np.int8), name.replace(".weight", ".scale"): scale}
 
 
 def _resampled(positions: NDArray[np.float32], side: int) -> NDArray[np.float32]:

@@ -13,7 +13,7 @@ from rs_caption.model.onnx_session import Graph
 
 def int8_encoder(backbone: Backbone, graph: bytes, own_weights: Weights | None = None) -> Graph:
     """Takes one prepared chip, and gives its regions and its summary, each as a batch of one."""
-    return Graph(graph, _cached_weights(backbone, graph))
+    return Graph(graph, _cached_weights(backbone, graph) | (own_weights or {}))
 
 
 def int8_weights(backbone: Backbone) -> Weights:

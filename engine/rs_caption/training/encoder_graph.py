@@ -3,30 +3,33 @@
 It mirrors `model.networks.encoder`, and a test holds the two together.
 """
 
-from typing import Any
-
 import numpy as np
 import onnx
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto, helper
 
-from rs_caption.model.backbone import NORM_EPSILON, Backbone, Weights
+from rs_caption.model.backbone import NORM_EPSILON, Backbone, Student, Weights
 from rs_caption.model.onnx_encoder import int8_weights
+from rs_caption.training.graph_builder import FUSED, GraphBuilder
+from rs_caption.training.translator_graph import translated
 
 OPSET, IR_VERSION = 17, 8
-FUSED = "com.microsoft"
+OUTPUTS = ("regions", "summary")
 
 
-def encoder_graph(backbone: Backbone) -> bytes:
-    weights = int8_weights(backbone)
+def encoder_graph(backbone: Backbone, own_weights: Weights | None = None) -> bytes:
     builder = _Builder(backbone)
-    builder.encoder()
+    features = builder.encoder()
+    if isinstance(backbone, Student) and own_weights:
+        features = translated(builder, backbone, *features)
+    for value, name in zip(features, OUTPUTS, strict=True):
+        builder.op("Identity", value, output=name)
     size = backbone.input_size
     graph = helper.make_graph(
         builder.nodes,
         "encoder",
         [helper.make_tensor_value_info("chip", TensorProto.UINT8, [size, size, 3])],
-        [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in ("regions", "summary")],
-        [*builder.constants, *placeholders(weights)],
+        [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in OUTPUTS],
+        [*builder.constants, *placeholders(int8_weights(backbone) | (own_weights or {}))],
     )
     opsets = [helper.make_opsetid("", OPSET), helper.make_opsetid(FUSED, 1)]
     return helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION).SerializeToString()
@@ -46,81 +49,72 @@ def placeholders(weights: Weights) -> list[TensorProto]:
     ]
 
 
-class _Builder:
+class _Builder(GraphBuilder):
     def __init__(self, backbone: Backbone) -> None:
+        super().__init__()
         self.backbone = backbone
-        self.nodes: list[onnx.NodeProto] = []
-        self.constants: list[TensorProto] = []
 
-    def encoder(self) -> None:
-        backbone = self.backbone
+    def encoder(self) -> tuple[str, str]:
+        backbone, side = self.backbone, self.backbone.regions_a_side
         pixels = self.op("Cast", "chip", to=TensorProto.FLOAT)
-        patches = self.cells(pixels, backbone.patches_a_side, backbone.patch_size, 3)
-        flat = self.reshape(patches, 1, backbone.patches_a_side**2, -1)
-        embedded = self.op("Add", self.op("MatMul", flat, "patch.weight"), "patch.bias")
-        tokens = self.op("Concat", "class_token", embedded, axis=1)
-        summary = []
+        tokens, summary = self.embedded(pixels), []
         for index in range(backbone.blocks):
             tokens = self.block(tokens, f"blocks.{index}")
             if index + 1 in backbone.taps:
-                normal = self.norm(tokens, self.constant(np.ones(backbone.width, np.float32)))
-                class_token, patches = self.split(normal, 1, [1, backbone.patches_a_side**2])
-                summary += [class_token, self.op("ReduceMean", patches, axes=[1])]
-        self.op("Flatten", self.op("Concat", *summary, axis=2), output="summary")
-        self.regions(patches, pixels)
+                # As a matrix, or the runtime fuses the last norm with its sum into a slower operator.
+                matrix = self.reshape(tokens, -1, backbone.width)
+                normal = self.norm(matrix, self.constant(np.ones(backbone.width, np.float32)))
+                class_token, patches = self.split(normal, 0, [1, backbone.patches_a_side**2])
+                summary += [class_token, self.op("ReduceMean", patches, axes=[0])]
+        pooled = self.cell_means(patches, side, backbone.patches_a_side // side, backbone.width)
+        regions = self.op("Concat", pooled, *self.colours(pixels), axis=1)
+        return self.reshape(regions, 1, side**2, -1), self.op("Concat", *summary, axis=1)
+
+    def embedded(self, pixels: str) -> str:
+        side, size = self.backbone.patches_a_side, self.backbone.patch_size
+        if isinstance(self.backbone, Student):
+            pixels = self.shrunken(pixels, self.backbone.shrink)
+        grid = self.op("Transpose", self.reshape(pixels, side, size, side, size * 3), perm=[0, 2, 1, 3])
+        patches = self.op("MatMul", self.reshape(grid, 1, side**2, -1), "patch.weight")
+        return self.op("Concat", "class_token", self.op("Add", patches, "patch.bias"), axis=1)
+
+    def shrunken(self, pixels: str, shrink: int) -> str:
+        """As `cell_means`, which is slow for so many small cells."""
+        bands = self.reshape(pixels, self.backbone.input_size // shrink, shrink, -1)
+        rows = self.reshape(self.op("ReduceMean", bands, axes=[1]), -1, 3 * shrink)
+        return self.op("MatMul", rows, self.constant(np.tile(np.eye(3, dtype=np.float32), shrink).T / shrink))
 
     def block(self, tokens: str, name: str) -> str:
         def norm(value: str, layer: str) -> str:
             return self.norm(value, f"{name}.{layer}.weight", f"{name}.{layer}.bias")
 
-        def linear(value: str, layer: str) -> str:
-            weight, scale, bias = (f"{name}.{layer}.{part}" for part in ("weight", "scale", "bias"))
-            return self.op("DynamicQuantizeMatMul", value, weight, scale, "", bias, domain=FUSED)
+        attended = self.attention(norm(tokens, "norm1"), f"{name}.attn.qkv")
+        tokens = self.op("Add", tokens, self.int8_linear(attended, f"{name}.attn.proj"))
+        hidden = self.gelu(self.int8_linear(norm(tokens, "norm2"), f"{name}.mlp.fc1"))
+        return self.op("Add", tokens, self.int8_linear(hidden, f"{name}.mlp.fc2"))
 
-        parts = self.split(linear(norm(tokens, "norm1"), "attn.qkv"), 2, [self.backbone.width] * 3)
-        attended = self.op("MultiHeadAttention", *parts, num_heads=self.backbone.heads, domain=FUSED)
-        tokens = self.op("Add", tokens, linear(attended, "attn.proj"))
-        hidden = self.op("Gelu", linear(norm(tokens, "norm2"), "mlp.fc1"), domain=FUSED)
-        return self.op("Add", tokens, linear(hidden, "mlp.fc2"))
+    def attention(self, tokens: str, layer: str) -> str:
+        """QAttention writes each head's queries, keys and values in place, with no split or transposition."""
+        rounded, scale, zero = self.op_with_outputs(3, "DynamicQuantizeLinear", tokens)
+        inputs = rounded, f"{layer}.weight", f"{layer}.bias", scale, f"{layer}.scale", "", zero
+        return self.op("QAttention", *inputs, num_heads=self.backbone.heads, domain=FUSED)
 
-    def regions(self, patches: str, pixels: str) -> None:
-        backbone, side = self.backbone, self.backbone.regions_a_side
-        tokens = self.cells(patches, side, backbone.patches_a_side // side, backbone.width)
-        colours = self.op(
-            "Transpose", self.cells(pixels, side, backbone.input_size // side, 3), perm=[0, 1, 3, 2]
-        )
-        mean = self.op("ReduceMean", colours, axes=[3])
-        spread = self.op("ReduceMean", self.op("Abs", self.op("Sub", colours, mean)), axes=[3], keepdims=0)
-        one = self.constant(np.ones((), np.float32))
-        parts = (
-            self.op("ReduceMean", tokens, axes=[2], keepdims=0),
-            self.reshape(mean, 1, side**2, 3),
-            self.op("Log", self.op("Add", spread, one)),
-        )
-        self.op("Concat", *parts, axis=2, output="regions")
+    def colours(self, pixels: str) -> tuple[str, str]:
+        """Each region's mean and log spread."""
+        side = self.backbone.regions_a_side
+        size = self.backbone.input_size // side
+        mean = self.cell_means(pixels, side, size, 3)
+        # Repeated along a row of the cell, as the runtime is slow to broadcast three numbers at a time.
+        repeats = self.constant(np.tile(np.eye(3, dtype=np.float32), size))
+        mean_rows = self.reshape(self.op("MatMul", mean, repeats), side, 1, -1)
+        distance = self.op("Abs", self.op("Sub", self.reshape(pixels, side, size, -1), mean_rows))
+        spread = self.cell_means(distance, side, size, 3)
+        return mean, self.op("Log", self.op("Add", spread, self.constant(np.ones((), np.float32))))
 
-    def cells(self, image: str, count: int, size: int, channels: int) -> str:
-        """A square image as (1, cells, places in a cell, channels)."""
-        grid = self.reshape(image, count, size, count, size * channels)
-        return self.reshape(self.op("Transpose", grid, perm=[0, 2, 1, 3]), 1, count**2, size**2, channels)
+    def cell_means(self, image: str, count: int, size: int, channels: int) -> str:
+        """Of a square image with `count` cells a side, as (cells, channels)."""
+        rows = self.op("ReduceMean", self.reshape(image, count, size, -1), axes=[1])
+        return self.op("ReduceMean", self.reshape(rows, count**2, size, channels), axes=[1], keepdims=0)
 
     def norm(self, value: str, *parameters: str) -> str:
         return self.op("LayerNormalization", value, *parameters, epsilon=NORM_EPSILON)
-
-    def reshape(self, value: str, *shape: int) -> str:
-        return self.op("Reshape", value, self.constant(np.array(shape, np.int64)))
-
-    def split(self, value: str, axis: int, sizes: list[int]) -> list[str]:
-        parts = [f"{value}.{index}" for index in range(len(sizes))]
-        inputs = [value, self.constant(np.array(sizes, np.int64))]
-        self.nodes.append(helper.make_node("Split", inputs, parts, axis=axis))
-        return parts
-
-    def constant(self, array: Any) -> str:
-        self.constants.append(numpy_helper.from_array(array, f"constant{len(self.constants)}"))
-        return self.constants[-1].name
-
-    def op(self, kind: str, *inputs: str, output: str = "", **attributes: Any) -> str:
-        output = output or f"value{len(self.nodes)}"
-        self.nodes.append(helper.make_node(kind, inputs, [output], **attributes))
-        return output

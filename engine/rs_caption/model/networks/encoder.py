@@ -5,12 +5,19 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from rs_caption.model.backbone import NORM_EPSILON, Backbone, adapt
+from rs_caption.model.backbone import NORM_EPSILON, Backbone, Student, Weights, adapt
 from rs_caption.model.hub import backbone_file, fetch
+from rs_caption.model.networks.translator import Translator
 
 
 class Encoder:
-    def __init__(self, backbone: Backbone, device: torch.device, precision: torch.dtype, own_weights: object = None) -> None:
+    def __init__(
+        self,
+        backbone: Backbone,
+        device: torch.device,
+        precision: torch.dtype,
+        own_weights: Weights | None = None,
+    ) -> None:
         self._backbone, self._precision = backbone, precision
         published = safetensors.numpy.load_file(fetch(backbone_file(backbone.repo)))
         self._weights = {
@@ -20,12 +27,21 @@ class Encoder:
             )
             for name, array in adapt(backbone, published).items()
         }
+        self._translator = None
+        if isinstance(backbone, Student) and own_weights:
+            self._translator = Translator.restored(backbone, own_weights).to(device)
 
     def __call__(self, chips: Tensor) -> tuple[Tensor, Tensor]:
         """The regions and summaries of prepared chips."""
-        backbone, weights, pixels = self._backbone, self._weights, chips.float()
-        patches = _cells(pixels, backbone.patches_a_side).flatten(2) @ weights["patch.weight"]
-        class_tokens = weights["class_token"].expand(len(chips), -1, -1)
+        features = self._features(chips.float())
+        return self._translator(*features) if self._translator else features
+
+    def _features(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        backbone, weights, seen = self._backbone, self._weights, pixels
+        if isinstance(backbone, Student):
+            seen = functional.avg_pool2d(pixels.permute(0, 3, 1, 2), backbone.shrink).permute(0, 2, 3, 1)
+        patches = _cells(seen, backbone.patches_a_side).flatten(2) @ weights["patch.weight"]
+        class_tokens = weights["class_token"].expand(len(pixels), -1, -1)
         tokens = torch.cat([class_tokens, patches + weights["patch.bias"]], 1).to(self._precision)
         summary = []
         for index in range(backbone.blocks):
