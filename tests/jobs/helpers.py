@@ -94,7 +94,10 @@ def start(*arguments, **options):
         **os.environ,
         "PYTHONDONTWRITEBYTECODE": "1",
     }  # a full disk would cut Python's own files short
-    return subprocess.Popen(command, env=variables, **pipes, **options)
+    process = subprocess.Popen(command, env=variables, **pipes, **options)
+    if hasattr(os, "sched_setaffinity"):  # on many cores, a small job would be one batch and one commit
+        os.sched_setaffinity(process.pid, sorted(os.sched_getaffinity(0))[:2])
+    return process
 
 
 def wait_for(process, event):

@@ -8,24 +8,54 @@ from contextlib import ExitStack
 import psutil
 import pytest
 
-from jobs.helpers import job, refusal, rows, start, wait_for
+from jobs.helpers import damage_block, failures, job, make_raster, refusal, rows, sql, start, wait_for
 from rs_caption.errors import DeviceError
-from rs_caption.jobs.pools import assign_devices
 from rs_caption.jobs.request import Request
 from rs_caption.jobs.run import run
+from rs_caption.jobs.sharing import Machine, assign_devices
+from rs_caption.model.devices import Gpu
+
+GB = 1 << 30
+LAPTOP, SERVER = Machine(16, 10 * GB), Machine(16, 120 * GB)
 
 
 @pytest.mark.parametrize(
-    ("device", "workers", "gpus", "expected"),
+    ("workers", "free_gb", "tiles", "machine", "expected"),
     [
-        ("auto", None, [], ["auto"]),
-        ("auto", None, ["cuda:0", "cuda:2"], ["cuda:0", "cuda:2"]),
-        ("cuda", 3, ["cuda:0", "cuda:1"], ["cuda:0", "cuda:1", "cuda:0"]),
-        ("cpu", 2, ["cuda:0"], ["cpu", "cpu"]),
+        (None, [], 10**6, SERVER, ["auto"]),
+        (2, [], 10, LAPTOP, ["auto", "auto"]),
+        (None, [4], 10**6, LAPTOP, ["cuda:0"]),
+        (None, [24], 10**6, LAPTOP, ["cuda:0"] * 2),
+        (None, [79], 10**6, SERVER, ["cuda:0"] * 8),
+        (None, [79, 11], 10**6, SERVER, ["cuda:0", "cuda:1"] * 2),
+        (None, [79, 79], 500, SERVER, ["cuda:0", "cuda:1"]),
+        (3, [4, 4], 10, LAPTOP, ["cuda:0", "cuda:1", "cuda:0"]),
     ],
 )
-def test_workers_share_out_the_gpus(device, workers, gpus, expected):
-    assert assign_devices(device, workers, gpus) == expected
+def test_workers_share_out_the_gpus(workers, free_gb, tiles, machine, expected):
+    gpus = [Gpu(f"cuda:{number}", "GPU", free_memory=free * GB) for number, free in enumerate(free_gb)]
+    assert assign_devices("auto", workers, gpus, tiles, machine) == expected
+
+
+def test_blocks_of_many_files_share_a_batch_and_a_bad_one_fails_alone(tmp_path, out, monkeypatch):
+    files = [
+        make_raster(tmp_path / f"{number}.tif", 2, at=(2 * number, 0), seed=number) for number in range(4)
+    ]
+    damage_block(files[1], 1)
+    monkeypatch.setattr("rs_caption.model.loading.usable_cores", lambda: 1)
+    job(*files, "-o", tmp_path / "singly.gpkg", status=1)
+    monkeypatch.setattr("rs_caption.model.loading.usable_cores", lambda: 6)
+    stored = []
+
+    def count_rows(event):
+        if event["event"] == "block":
+            stored.append(len(sql(out, "SELECT 1 FROM captions")))
+
+    run(Request(files, out), count_rows)
+    assert stored == [5, 5, 5, 7] and rows(out) == rows(tmp_path / "singly.gpkg")
+    assert [failure["source"] for failure in failures(out)] == [str(files[1])]
+    make_raster(files[1], 2, at=(2, 0), seed=1)
+    assert job(*files, "-o", out)["already_done"] == 6
 
 
 def test_workers_die_with_their_job_and_give_the_same_rows(archive, unbroken, out):

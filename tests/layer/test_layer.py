@@ -17,7 +17,7 @@ from rs_caption.errors import InputError
 from rs_caption.layer import export, store
 from rs_caption.layer.creation import create_layer
 from rs_caption.layer.database import connect
-from rs_caption.layer.geometry import from_blob, to_blob
+from rs_caption.layer.geometry import from_blob, to_blobs
 from rs_caption.layer.reading import read_frame, read_info
 from rs_caption.layer.schema import Entry, LayerInfo, Origin, Row
 
@@ -119,4 +119,4 @@ def test_exports_are_whole_across_chunks(path, tmp_path, monkeypatch, suffix):
 @given(st.lists(st.tuples(*[st.floats(-1e8, 1e8)] * 3), min_size=3, max_size=8))
 def test_geometry_survives_its_blob(points):
     shape = shapely.Polygon(points)
-    assert shapely.equals_identical(from_blob(to_blob(shape, 4326)), shape)
+    assert shapely.equals_identical(from_blob(*to_blobs([shape], 4326)), shape)

@@ -68,5 +68,5 @@ def add_tile(request: Request, chip: Chip, caption: Caption) -> str:
         outcome = Outcome({chip.tile.key: describe(work.scene, chip, caption, plan.crs)})
         with open_writer(plan) as writer:
             writer.register_files()
-            writer.commit(work.entries([chip.tile], outcome, plan.crs), None)
+            writer.commit(work.entries([chip.tile], outcome, plan.crs), [])
     return work.tile_id(chip.tile)

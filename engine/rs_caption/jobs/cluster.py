@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError, Future
 from contextlib import contextmanager
 from functools import lru_cache
@@ -12,7 +12,7 @@ from typing import Any
 from rs_caption.errors import DeviceError, MissingExtraError
 from rs_caption.jobs.pools import Pool
 from rs_caption.jobs.source import failure_of
-from rs_caption.jobs.worker import ModelChoice, Outcome, Task, Worker
+from rs_caption.jobs.worker import Device, ModelChoice, Outcome, Task, Worker
 
 try:
     import distributed
@@ -46,14 +46,14 @@ class _Cluster:
         self._threads: dict[str, int] | None = None
         self._counted_at = -float("inf")
 
-    def describe(self) -> str:
+    def describe(self) -> Device:
         self.capacity()
         try:
             device = self._client.submit(_device, self._model, pure=False).result()
         except (CancelledError, distributed.KilledWorker, ImportError) as error:
             message = "The Dask workers cannot start the model. Install the same rs-caption on each."
             raise DeviceError(message) from error
-        return f"{device} (Dask at {self._address})"
+        return device._replace(label=f"{device.label} (Dask at {self._address})")
 
     def capacity(self) -> int:
         """Workers may join and leave while the job runs."""
@@ -67,15 +67,16 @@ class _Cluster:
             self._threads, self._counted_at = threads, time.monotonic()
         return max(1, sum((self._threads or {}).values()))
 
-    def submit(self, task: Task) -> Future[Outcome]:
-        answer: Future[Outcome] = Future()
+    def submit(self, tasks: Sequence[Task]) -> Future[list[Outcome]]:
+        answer: Future[list[Outcome]] = Future()
 
         def settle(remote: Any) -> None:
             try:
                 answer.set_result(remote.result())
             except distributed.KilledWorker:
                 reason = "Each worker that read this block died."
-                answer.set_result(Outcome(failure=failure_of(task.scene.name, reason, task.block)))
+                failures = (failure_of(task.scene.name, reason, task.block) for task in tasks)
+                answer.set_result([Outcome(failure=failure) for failure in failures])
             except (CancelledError, OSError):
                 answer.set_exception(self._lost())
             except Exception as error:
@@ -83,7 +84,7 @@ class _Cluster:
 
         try:
             # Dask logs a failed task's arguments, and a URL among them may hold a token.
-            remote = self._client.submit(_Call(self._model, task), pure=False)
+            remote = self._client.submit(_Call(self._model, tasks), pure=False)
         except Exception as error:
             raise self._lost() from error
         remote.add_done_callback(settle)
@@ -94,17 +95,17 @@ class _Cluster:
 
 
 class _Call:
-    def __init__(self, model: ModelChoice, task: Task) -> None:
-        self._model, self._task = model, task
+    def __init__(self, model: ModelChoice, tasks: Sequence[Task]) -> None:
+        self._model, self._tasks = model, tasks
 
-    def __call__(self) -> Outcome:
-        return _worker(self._model).run(self._task)
+    def __call__(self) -> list[Outcome]:
+        return _worker(self._model).run(self._tasks)
 
     def __repr__(self) -> str:
         return "caption_block"
 
 
-def _device(model: ModelChoice) -> str:
+def _device(model: ModelChoice) -> Device:
     return _worker(model).device
 
 

@@ -7,47 +7,41 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from multiprocessing.connection import Connection
 from queue import SimpleQueue
 from threading import Thread
 from typing import Any
 
 from rs_caption.errors import DeviceError, RsCaptionError
+from rs_caption.jobs.sharing import Machine, assign_devices
 from rs_caption.jobs.source import Source
-from rs_caption.jobs.worker import ModelChoice, Outcome, Task, Worker
-from rs_caption.model.devices import gpu_devices, usable_cores
+from rs_caption.jobs.worker import Device, ModelChoice, Outcome, Task, Worker
+from rs_caption.model.devices import usable_cores, usable_gpus
 
-_REMOTE_READERS = 4
+_MOST_READERS = 4  # in one process, more only wait for the GIL
 _THREADS_A_PROCESS = 2  # one reads while the other captions
 
 
 @dataclass(frozen=True)
 class Pool:
-    device: str
-    submit: Callable[[Task], Future[Outcome]]
+    device: Device
+    submit: Callable[[Sequence[Task]], Future[list[Outcome]]]
     capacity: Callable[[], int]
-    """How many tasks can run at once."""
+    """How many batches can run at once."""
 
 
 def local_pool(
-    model: ModelChoice, workers: int | None, sources: Sequence[Source]
+    model: ModelChoice, workers: int | None, sources: Sequence[Source], tiles: int
 ) -> AbstractContextManager[Pool]:
     if any(source.scene for source in sources):  # its callback takes one call at a time, in this process
         return _threads(model, readers=1)
-    gpus = gpu_devices() if model.device != "cpu" else []
-    devices = assign_devices(model.device, workers, gpus)
+    gpus = usable_gpus(model.device)
+    devices = assign_devices(model.device, workers, gpus, tiles, Machine.this_one())
     if len(devices) > 1:
         return _processes([replace(model, device=device) for device in devices])
-    readers = max(1, usable_cores() // (2 if gpus else 8))
-    if not all(source.is_local for source in sources):
-        readers = max(readers, _REMOTE_READERS)
-    return _threads(model, min(readers, 8))
-
-
-def assign_devices(device: str, workers: int | None, gpus: Sequence[str]) -> list[str]:
-    """One for each worker. With no number of `workers` given, there is one a GPU."""
-    choices = [gpu for gpu in gpus if device == "auto" or gpu.startswith(device)] or [device]
-    return [choices[number % len(choices)] for number in range(workers or len(choices))]
+    readers = min(usable_cores() // (2 if gpus else 4), _MOST_READERS) or 1
+    return _threads(model, readers if all(source.is_local for source in sources) else _MOST_READERS)
 
 
 @contextmanager
@@ -55,7 +49,7 @@ def _threads(model: ModelChoice, readers: int) -> Iterator[Pool]:
     worker = Worker(model, readers)
     executor = ThreadPoolExecutor(readers + 1)
     try:
-        yield Pool(worker.device, lambda task: executor.submit(worker.run, task), lambda: readers + 1)
+        yield Pool(worker.device, partial(executor.submit, worker.run), lambda: readers + 1)
     finally:
         executor.shutdown(wait=False, cancel_futures=True)
         worker.close()
@@ -68,10 +62,10 @@ def _processes(models: Sequence[ModelChoice]) -> Iterator[Pool]:
     size = len(models) * _THREADS_A_PROCESS
     idle: SimpleQueue[Connection] = SimpleQueue()
 
-    def run(task: Task) -> Outcome:
+    def run(tasks: Sequence[Task]) -> list[Outcome]:
         pipe = idle.get()
         try:
-            return _ask(pipe, task)
+            return _ask(pipe, tasks)
         finally:
             idle.put(pipe)
 
@@ -90,19 +84,19 @@ def _processes(models: Sequence[ModelChoice]) -> Iterator[Pool]:
             for pipe in theirs:
                 pipe.close()
             children.append(ours)
-        devices = dict.fromkeys(_ask(pipes[0], None) for pipes in children)
+        labels, batch_sizes = zip(*(_ask(pipes[0], []) for pipes in children), strict=True)
         for one_of_each in zip(*children, strict=True):
             for pipe in one_of_each:
                 idle.put(pipe)
-        name = f"{', '.join(devices)} ({len(models)} workers)"
-        yield Pool(name, lambda task: executor.submit(run, task), lambda: size)
+        label = f"{', '.join(dict.fromkeys(labels))} ({len(models)} workers)"
+        yield Pool(Device(label, max(batch_sizes)), partial(executor.submit, run), lambda: size)
 
 
-def _ask(pipe: Connection, task: Task | None) -> Any:
-    """With no task, it waits for the child's first word: its device."""
+def _ask(pipe: Connection, tasks: Sequence[Task]) -> Any:
+    """With no tasks, it waits for the child's first word: its device."""
     try:
-        if task:
-            pipe.send(task)
+        if tasks:
+            pipe.send(tasks)
         answer = pipe.recv()
     except (EOFError, OSError) as error:
         message = "A worker stopped, perhaps for lack of memory. Run again with fewer --workers to go on."
@@ -124,14 +118,14 @@ def _serve(model: ModelChoice, threads: int, pipes: Sequence[Connection]) -> Non
     _answer(worker, pipes[0], worker.device)
 
 
-def _answer(worker: Worker, pipe: Connection, greeting: str | None = None) -> None:
+def _answer(worker: Worker, pipe: Connection, greeting: Device | None = None) -> None:
     try:
         if greeting:
             pipe.send(greeting)
         while True:
-            task = pipe.recv()
+            tasks = pipe.recv()
             try:
-                pipe.send(worker.run(task))
+                pipe.send(worker.run(tasks))
             except Exception as error:
                 pipe.send(error)
     finally:

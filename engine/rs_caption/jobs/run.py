@@ -2,12 +2,13 @@
 
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import asdict, dataclass, field
 from functools import partial
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
 
 from rs_caption.jobs.exporting import check_target, export_for_job
 from rs_caption.jobs.plan import OnScan, Plan
@@ -20,7 +21,7 @@ from rs_caption.jobs.worker import Outcome, Task
 from rs_caption.jobs.writer import Writer, open_writer
 from rs_caption.layer.files import check_writable, sole_job
 from rs_caption.layer.ledger import read_origins
-from rs_caption.layer.schema import Failure
+from rs_caption.layer.schema import Entry, Failure
 
 Event = dict[str, Any]
 OnEvent = Callable[[Event], None]
@@ -61,7 +62,27 @@ def _open_pool(plan: Plan) -> AbstractContextManager[Pool]:
         from rs_caption.jobs.cluster import cluster_pool  # Dask is an extra
 
         return cluster_pool(plan.model, plan.request.scheduler)
-    return local_pool(plan.model, plan.request.workers, plan.found.sources)
+    return local_pool(plan.model, plan.request.workers, plan.found.sources, plan.total - plan.done)
+
+
+class _Step(NamedTuple):
+    work: Work
+    task: Task | None
+    """None after the work's last block."""
+
+
+def _in_batches(steps: Iterable[_Step], batch_size: int) -> Iterator[list[_Step]]:
+    """Of up to so many tiles, or of one larger block."""
+    batch: list[_Step] = []
+    tiles = 0
+    for step in steps:
+        more = len(step.task.tiles) if step.task else 0
+        if more and tiles and tiles + more > batch_size:
+            yield batch
+            batch, tiles = [], 0
+        batch.append(step)
+        tiles += more
+    yield batch
 
 
 class _Job:
@@ -75,38 +96,49 @@ class _Job:
         plan, start = self._plan, time.monotonic()
         self._writer.begin()
         counts = {"files": len(plan.files), "total": plan.total, "done": plan.done}
-        self._on_event(
-            {"event": "start", "output": str(plan.request.store), **counts, "device": pool and pool.device}
-        )
+        device = pool.device.label if pool else None
+        self._on_event({"event": "start", "output": str(plan.request.store), **counts, "device": device})
         for failure in plan.failures:
             self._report(failure)
-        steps: deque[Callable[[], None]] = deque()
-        for step in self._steps(pool):
-            steps.append(step)
+        sent: deque[tuple[list[_Step], Future[list[Outcome]] | None]] = deque()
+        for batch in _in_batches(self._steps(pool), pool.device.batch_size if pool else 1):
+            tasks = [step.task for step in batch if step.task]
+            sent.append((batch, pool.submit(tasks) if pool and tasks else None))
             # Only so much is read ahead, which keeps memory flat.
-            while len(steps) > (4 * pool.capacity() if pool else 0):
-                steps.popleft()()
-        while steps:
-            steps.popleft()()
+            while len(sent) > (4 * pool.capacity() if pool else 0):
+                self._commit(*sent.popleft())
+        while sent:
+            self._commit(*sent.popleft())
         self._writer.end()
         note_speed(plan.request, plan.model, self._summary.captioned, time.monotonic() - start)
         return self._summary
 
-    def _steps(self, pool: Pool | None) -> Iterator[Callable[[], None]]:
-        """Sends each block off, and yields what is left to do for it."""
+    def _steps(self, pool: Pool | None) -> Iterator[_Step]:
         for work in self._plan.works:
             is_local = all(file.source.is_local for file in work.files)
             for block in work.blocks_to_do(partial(read_origins, self._writer.database)):
                 if pool is None:  # a row was deleted since the plan was made
                     return
-                task = Task(work.scene, block.key, block.tiles, self._plan.crs, is_local)
-                yield partial(self._commit, work, task, pool.submit(task))
-            yield partial(self._finish, work)
+                yield _Step(work, Task(work.scene, block.key, block.tiles, self._plan.crs, is_local))
+            yield _Step(work, None)
 
-    def _commit(self, work: Work, task: Task, future: Future[Outcome]) -> None:
-        outcome = settled(future).result()
-        entries = work.entries(task.tiles, outcome, self._plan.crs)
-        self._writer.commit(entries, outcome.failure)
+    def _commit(self, batch: list[_Step], future: Future[list[Outcome]] | None) -> None:
+        """Its blocks share one transaction, since a GPU finishes them faster than a disk syncs."""
+        outcomes = settled(future).result() if future else []
+        blocks = [(work, task) for work, task in batch if task]
+        entries = [
+            work.entries(task.tiles, outcome, self._plan.crs)
+            for (work, task), outcome in zip(blocks, outcomes, strict=True)
+        ]
+        self._writer.commit(list(chain(*entries)), [each.failure for each in outcomes if each.failure])
+        stored = zip(entries, outcomes, strict=True)
+        for work, task in batch:
+            if task:
+                self._announce(task, *next(stored))
+            else:
+                self._finish(work)
+
+    def _announce(self, task: Task, entries: list[Entry], outcome: Outcome) -> None:
         captioned = sum(entry.row is not None for entry in entries)
         self._summary.captioned += captioned
         self._done += len(task.tiles)
@@ -114,7 +146,7 @@ class _Job:
             self._is_intact = False
             self._report(outcome.failure)
         counts = {"captioned": captioned, "done": self._done, "total": self._plan.total}
-        self._on_event({"event": "block", "source": work.scene.name, **counts})
+        self._on_event({"event": "block", "source": task.scene.name, **counts})
 
     def _finish(self, work: Work) -> None:
         if self._is_intact:

@@ -29,6 +29,7 @@ class Work(ABC):
 
     def __post_init__(self) -> None:
         self._by_name = {file.source.name: file for file in self.files}
+        self._stamps: dict[tuple[int, ...], str] = {}
 
     @property
     def scene(self) -> Scene:
@@ -62,7 +63,8 @@ class Work(ABC):
             origin, row = self._origin(tile), None
             if result := outcome.results[tile.key]:
                 file = self._by_name.get(result.fields["source"], self.files[0])
-                origin, row = replace(origin, file_id=file.id), self._row(tile, _with_item(result, file), crs)
+                origin = origin if origin.file_id == file.id else replace(origin, file_id=file.id)
+                row = self._row(tile, _with_item(result, file), crs)
             entries.append(Entry(self.tile_id(tile), origin, row))
         return entries
 
@@ -71,7 +73,10 @@ class Work(ABC):
         files = self.files
         if len(files) > 1:
             files = [files[index] for index in self.grid.sheets_under(tile)] or files[:1]
-        return Origin(files[0].id, stamp_of(files, self.model_digest))
+        ids = tuple(file.id for file in files)
+        if ids not in self._stamps:
+            self._stamps[ids] = stamp_of(files, self.model_digest)
+        return Origin(ids[0], self._stamps[ids])
 
     def _is_done(self, tile: Tile, stored: Origin | None) -> bool:
         return stored is not None and stored.stamp == self._origin(tile).stamp
@@ -103,4 +108,4 @@ def _with_item(result: Result, file: File) -> Result:
         added[STAC_FIELD] = file.source.item_id
     if file.source.taken:
         added["datetime"] = timestamp(file.source.taken)
-    return replace(result, fields={**result.fields, **added})
+    return replace(result, fields={**result.fields, **added}) if added else result

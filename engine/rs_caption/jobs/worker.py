@@ -1,11 +1,12 @@
-"""Reads and captions one block of tiles, in whichever thread, process or machine it is sent to."""
+"""Reads and captions blocks of tiles, in whichever thread, process or machine they are sent to."""
 
+from collections.abc import Sequence
 from concurrent.futures import CancelledError
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from queue import LifoQueue
 from threading import Event
-from typing import Any
+from typing import Any, NamedTuple
 
 from shapely import Geometry
 
@@ -48,6 +49,12 @@ class Outcome:
     failure: Failure | None = None
 
 
+class Device(NamedTuple):
+    label: str
+    batch_size: int
+    """How many tiles keep it busy."""
+
+
 class Worker:
     """Several threads call `run` at once: some read while others wait their turn at the model."""
 
@@ -57,29 +64,48 @@ class Worker:
             raise ModelError(
                 f"A worker has another version of the model {model.name}. Install the same on all."
             )
-        self.device: str = self._captioner.device
+        self.device = Device(self._captioner.device, self._captioner.batch_size)
         self._closed = Event()
         self._readers: LifoQueue[ChipReader] = LifoQueue()
         for _ in range(readers):
             self._readers.put(ChipReader())
 
-    def run(self, task: Task) -> Outcome:
+    def run(self, tasks: Sequence[Task]) -> list[Outcome]:
         reader = self._readers.get()
         try:
-            self._stop_if_closed()
-            chips, outcome = _read(reader, task)
+            read = [self._read(reader, task) for task in tasks]
         finally:
             self._readers.put(reader)
         self._stop_if_closed()
-        pixels, resolutions = [chip.pixels for chip in chips], [chip.resolution_m for chip in chips]
-        for chip, caption in zip(chips, self._captioner.caption(pixels, resolutions), strict=True):
-            outcome.results[chip.tile.key] = describe(task.scene, chip, caption, task.layer_crs)
-        return outcome
+        batch = [chip for chips, _ in read for chip in chips]
+        pixels, resolutions = [chip.pixels for chip in batch], [chip.resolution_m for chip in batch]
+        captions = iter(self._captioner.caption(pixels, resolutions))
+        for task, (chips, outcome) in zip(tasks, read, strict=True):
+            for chip in chips:
+                outcome.results[chip.tile.key] = describe(task.scene, chip, next(captions), task.layer_crs)
+        return [outcome for _, outcome in read]
 
     def close(self) -> None:
         self._closed.set()
         for reader in list(self._readers.queue):
             reader.close()
+
+    def _read(self, reader: ChipReader, task: Task) -> tuple[list[Chip], Outcome]:
+        """On disk, one bad block of pixels costs only the tiles on it. A server was retried already."""
+        self._stop_if_closed()
+        chips: list[Chip] = []
+        outcome = Outcome()
+        groups = [task.tiles]
+        for tiles in groups:
+            try:
+                chips += reader.read(task.scene, tiles)
+                outcome.results |= dict.fromkeys(tile.key for tile in tiles)
+            except Exception as error:  # no one file may end the job
+                if task.is_local and len(tiles) > 1:
+                    groups += [(tile,) for tile in tiles]
+                else:
+                    outcome.failure = failure_of(task.scene.name, error, task.block)
+        return chips, outcome
 
     def _stop_if_closed(self) -> None:
         if self._closed.is_set():
@@ -105,20 +131,3 @@ def timestamp(moment: datetime) -> str:
     if moment.tzinfo is None:
         return moment.isoformat(timespec="milliseconds")
     return moment.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
-
-
-def _read(reader: ChipReader, task: Task) -> tuple[list[Chip], Outcome]:
-    """On disk, one bad block of pixels costs only the tiles on it. A server was retried already."""
-    chips: list[Chip] = []
-    outcome = Outcome()
-    groups = [task.tiles]
-    for tiles in groups:
-        try:
-            chips += reader.read(task.scene, tiles)
-            outcome.results |= dict.fromkeys(tile.key for tile in tiles)
-        except Exception as error:  # no one file may end the job
-            if task.is_local and len(tiles) > 1:
-                groups += [(tile,) for tile in tiles]
-            else:
-                outcome.failure = failure_of(task.scene.name, error, task.block)
-    return chips, outcome

@@ -45,10 +45,10 @@ class Writer:
         with self.database.transaction():
             self._register_all()
 
-    def commit(self, entries: Sequence[Entry], failure: Failure | None) -> None:
+    def commit(self, entries: Sequence[Entry], failures: Sequence[Failure]) -> None:
         with self.database.transaction():
             store.write_entries(self.database, entries)
-            store.add_failures(self.database, [failure] if failure else [])
+            store.add_failures(self.database, failures)
 
     def finish(self, work: Work) -> None:
         """Every tile of the work is done, so later runs need not open its files."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import astuple
+from functools import lru_cache
 from pathlib import Path
 
 import shapely
@@ -9,7 +10,7 @@ import shapely
 from rs_caption.errors import InputError
 from rs_caption.layer.creation import add_plain_table, drop_table
 from rs_caption.layer.database import Database, quote
-from rs_caption.layer.geometry import to_blob
+from rs_caption.layer.geometry import to_blobs
 from rs_caption.layer.reading import failures_of, open_layer
 from rs_caption.layer.schema import FAILURES, FIELDS, IS_CORRECTED, LAYER, Entry, Failure, Origin, Row
 
@@ -34,20 +35,22 @@ def write_entries(database: Database, entries: Sequence[Entry]) -> None:
     """A tile that is there already keeps its fid and its correction."""
     query = "SELECT srs_id, geometry_type_name FROM gpkg_geometry_columns WHERE table_name = ?"
     srs_id, geometry_type = database.execute(query, (LAYER,)).fetchone()
+    geometries = [entry.row.geometry for entry in entries if entry.row]
+    if geometry_type.startswith("MULTI"):
+        geometries = [_MULTIPART[g.geom_type]([g]) if g.geom_type in _MULTIPART else g for g in geometries]
+    blobs = iter(to_blobs(geometries, srs_id))
     for entry in entries:
+        origin, vector = entry.origin, entry.row.vector if entry.row else None
         if entry.row:
-            geometry = entry.row.geometry
-            if geometry_type.startswith("MULTI") and geometry.geom_type in _MULTIPART:
-                geometry = _MULTIPART[geometry.geom_type]([geometry])
-            _write_row(database, entry.tile_id, entry.origin, entry.row, to_blob(geometry, srs_id))
+            _write_row(database, entry.tile_id, origin, entry.row, next(blobs))
         else:
             delete = f"DELETE FROM captions WHERE tile_id = ? AND NOT {IS_CORRECTED}"  # nosec B608
             database.execute(delete, (entry.tile_id,))
         database.execute(
             "REPLACE INTO gpkgext_rscaption_tiles VALUES (?, ?, ?, ?, ?, ?)",
-            (entry.tile_id, *astuple(entry.origin), entry.row.vector if entry.row else None),
+            (entry.tile_id, origin.file_id, origin.stamp, origin.cover, origin.own_digest, vector),
         )
-    if geometries := [entry.row.geometry for entry in entries if entry.row]:
+    if geometries:
         database.execute(
             """UPDATE gpkg_contents SET last_change = strftime('%Y-%m-%dT%H:%M:%fZ', 'now'),
                min_x = min(coalesce(min_x, ?1), ?1), min_y = min(coalesce(min_y, ?2), ?2),
@@ -86,9 +89,18 @@ def _write_row(database: Database, tile_id: str, origin: Origin, row: Row, blob:
     if row.own_fields and database.value(query, tile_id) != origin.own_digest:
         values |= row.own_fields
     # No upsert: its conflict rule would override the one inside the spatial index's triggers.
-    assignments = ", ".join(f"{quote(name)} = ?" for name in values)
-    update = f"UPDATE captions SET {assignments} WHERE tile_id = ?"  # nosec B608
-    if not database.execute(update, (*values.values(), tile_id)).rowcount:
+    if not database.execute(_update(*values), (*values.values(), tile_id)).rowcount:
         values = {"tile_id": tile_id, **values, **row.own_fields}
-        names, marks = ", ".join(map(quote, values)), ", ".join("?" * len(values))
-        database.execute(f"INSERT INTO captions ({names}) VALUES ({marks})", (*values.values(),))  # nosec B608
+        database.execute(_insert(*values), (*values.values(),))
+
+
+@lru_cache(maxsize=8)
+def _update(*names: str) -> str:
+    assignments = ", ".join(f"{quote(name)} = ?" for name in names)
+    return f"UPDATE captions SET {assignments} WHERE tile_id = ?"  # nosec B608
+
+
+@lru_cache(maxsize=8)
+def _insert(*names: str) -> str:
+    columns, marks = ", ".join(map(quote, names)), ", ".join("?" * len(names))
+    return f"INSERT INTO captions ({columns}) VALUES ({marks})"  # nosec B608

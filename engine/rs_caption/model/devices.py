@@ -22,6 +22,8 @@ class Gpu:
     label: str
     problem: str | None = None
     """Why it cannot be used, and what to do."""
+    free_memory: int = 0
+    """In bytes, where it has memory of its own."""
 
 
 def usable_cores() -> int:
@@ -33,8 +35,10 @@ def find_gpus() -> list[Gpu]:
     return [gpu for kind in KINDS if _hardware_present(kind) for gpu in _probe(kind)]
 
 
-def gpu_devices() -> list[str]:
-    return [gpu.device for gpu in find_gpus() if not gpu.problem]
+def usable_gpus(device: str) -> list[Gpu]:
+    """Those that a choice of auto, cpu, cuda or mps takes in."""
+    kinds = [kind for kind in KINDS if device in ("auto", kind) and _hardware_present(kind)]
+    return [gpu for kind in kinds for gpu in _probe(kind) if not gpu.problem]
 
 
 def require_gpu(device: str) -> Gpu:
@@ -84,12 +88,13 @@ def _tried(device: str, label: str) -> Gpu:
     try:
         ones = torch.ones(8, 8, dtype=torch.float16, device=device)
         (ones @ ones).sum().item()
+        free_memory = torch.cuda.mem_get_info(device)[0] if ones.is_cuda else 0
     except RuntimeError as error:
         advice = (
             "Free its memory, or install a build of torch that supports it: https://pytorch.org/get-started/"
         )
         return Gpu(device, label, f"it fails a test sum ({_first_line(error)}). {advice}")
-    return Gpu(device, label)
+    return Gpu(device, label, free_memory=free_memory)
 
 
 def _first_line(error: Exception) -> str:
