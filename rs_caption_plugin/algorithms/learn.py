@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from qgis.core import (
     QgsProcessingContext,
     QgsProcessingFeedback,
@@ -85,10 +87,12 @@ class Learn(OnCaptionLayers):
         return {"OUTPUT": str(self._output), "TILES": learnt["tiles"], "WORDS": "; ".join(learnt["words"])}
 
 
-def _describe(base: str, learnt: Message) -> list[str]:
+def _describe(base: str, learnt: Message) -> Iterator[str]:
     source = tr('Learnt from your corrections of {tiles}, starting from the model "{base}".')
-    words = tr("New words: {words}.") if learnt["words"] else tr("It learnt no new words.")
-    return [
-        source.format(tiles=count_tiles(learnt["tiles"]), base=base),
-        words.format(words=", ".join(learnt["words"])),
-    ]
+    yield source.format(tiles=count_tiles(learnt["tiles"]), base=base)
+    yield tr("New words: {words}.").format(words=", ".join(learnt["words"]) or tr("none"))
+    if learnt["skipped_words"]:
+        skipped = tr(
+            "Not learnt, as fewer than {count} tiles name them: {words}. Correct more, and learn again."
+        )
+        yield skipped.format(count=learnt["min_tiles"], words=", ".join(learnt["skipped_words"]))

@@ -12,7 +12,7 @@ from ..search.searchable import Searchable
 from ..text import TITLE, tr
 from .caption_panel import CaptionPanel
 from .inspect_panel import InspectPanel
-from .learning import begin_learning
+from .learning import Learning
 from .search_panel import SearchPanel
 from .settings_panel import SettingsPanel
 from .setup_panel import SetupPanel
@@ -22,13 +22,14 @@ class Dock(QgsDockWidget):
     def __init__(self, iface: QgisInterface, engine: WarmEngine) -> None:
         super().__init__(TITLE)
         self.setObjectName("RsCaptionDock")
-        self._iface, self._engine = iface, engine
+        self._engine = engine
         self._is_usable = self._is_in_view = False
         self.setup = SetupPanel(iface)
         self.caption = CaptionPanel(iface, engine)
         self.inspect = InspectPanel(iface, engine, self.caption.form)
         self.search = SearchPanel(iface, engine)
         self.settings = SettingsPanel()
+        self._learning = Learning(iface, self.setup)
         self._panels = (self.caption, self.inspect, self.search, self.settings)
         self.tabs = QTabWidget()
         for panel, name in zip(self._panels, (tr("Caption"), tr("Inspect"), tr("Search"), tr("Settings"))):
@@ -51,7 +52,7 @@ class Dock(QgsDockWidget):
         self.settings.set_up_again.clicked.connect(self.setup.set_up)
         self.settings.add_gpu.clicked.connect(self.setup.add_gpu_support)
         self.settings.add_learning.clicked.connect(lambda: self.setup.add_learning())
-        self.inspect.learn.clicked.connect(self._learn)
+        self.inspect.learn.clicked.connect(self._learning.begin)
         self.inspect.similar_wanted.connect(self._find_similar)
         self._update()
 
@@ -71,15 +72,12 @@ class Dock(QgsDockWidget):
 
     def shut_down(self) -> None:
         self.visibilityChanged.disconnect(self._change_view)
-        for panel in (self.setup, *self._panels):
+        for panel in (self.setup, self._learning, *self._panels):
             panel.shut_down()
 
     def _find_similar(self, layer: QgsVectorLayer, tile_id: str) -> None:
         self.open(self.search)
         self.search.find_similar(layer, tile_id)
-
-    def _learn(self) -> None:
-        begin_learning(self._iface, self.setup)
 
     def _change_view(self, is_in_view: bool) -> None:
         self._is_in_view = is_in_view

@@ -1,5 +1,6 @@
 """The real set-up, from the zip. These tests download from PyPI."""
 
+import json
 import os
 import subprocess
 import sys
@@ -13,12 +14,18 @@ from analyst import (
     captions_layer,
     child_processes,
     click,
+    correct,
+    inspect,
     messages,
     search,
     wait_until,
 )
+from qgis import processing
+from qgis.core import QgsProcessingException
+from scenes import place
 
 from rs_caption_plugin.runtime.environment import child_environment
+from rs_caption_plugin.runtime.installation import own_installation
 
 ROOT = Path(__file__).resolve().parents[2]
 PATIENCE = 900
@@ -69,6 +76,45 @@ def test_first_use_takes_two_clicks_and_installs_nothing_into_qgis(new_user, sce
     assert not {"torch", "onnxruntime", "rasterio", "rs_caption"} & set(sys.modules)
 
 
+def as_version_0_1_0(installation):
+    """Its receipt, and an engine that this plugin cannot talk to."""
+    receipt = installation.environment / "ready.json"
+    receipt.write_text(json.dumps({**json.loads(receipt.read_text()), "version": "0.1.0"}))
+    (channel,) = installation.environment.glob("lib/*/site-packages/rs_caption/serve/channel.py")
+    channel.write_text(channel.read_text().replace("PROTOCOL = 2", "PROTOCOL = 1"))
+
+
+def test_an_update_replaces_the_engine_and_a_failed_download_of_pytorch_harms_nothing(
+    new_user, scene, serve_map, set_proxy, dialogs, answers, tmp_path
+):
+    dock, installation = new_user, own_installation()
+    assert set_up(dock).startswith("Set-up is done")
+    as_version_0_1_0(installation)
+    (library,) = installation.environment.glob("lib/*/site-packages/numpy/__init__.py")
+    installed_at = library.stat().st_ctime_ns
+    dock.settings.changed.emit()
+    assert dock.setup.button.text() == "Update" and not dock.caption.button.isEnabled()
+    assert set_up(dock).startswith("Set-up is done"), dock.setup.log.toPlainText()
+    assert library.stat().st_ctime_ns == installed_at
+
+    inspect(dock, *place(0.5, 0.5))
+    correct(dock, "A barn.")
+    with pytest.raises(QgsProcessingException, match='Press "Add learning"'):
+        processing.run("rscaption:learn", {"INPUT": [captions_layer()]})
+
+    proxy = serve_map("nothing")
+    set_proxy(proxy.server_port)
+    answers.append("Yes")
+    click(dock.inspect.learn)
+    assert "a one-time download of about 220 MB" in dialogs[0]
+    wait_until(lambda: not dock.setup.is_busy, PATIENCE)
+    assert messages()[-1].startswith("Set-up failed")
+    assert "download.pytorch.org:443" in proxy.requests  # the build without CUDA
+    assert dock.settings.add_learning.isEnabled()
+    dock.open(dock.caption)
+    assert caption(dock).startswith("Captioned 5 tiles.")
+
+
 def test_set_up_goes_through_qgiss_proxy_and_a_failure_is_explained(new_user, serve_map, set_proxy):
     proxy = serve_map("nothing")
     set_proxy(proxy.server_port)
@@ -112,6 +158,11 @@ def test_an_offline_folder_needs_no_network_nor_qgiss_python(
     monkeypatch.setattr("rs_caption_plugin.runtime.installer.qgis_python", lambda: Path("/bin/false"))
     new_user.settings.offline_folder.setFilePath(str(bundle))
     assert set_up(new_user).startswith("Set-up is done"), new_user.setup.log.toPlainText()
+    new_user.open(new_user.settings)
+    click(new_user.settings.add_learning)
+    wait_until(lambda: not new_user.setup.is_busy)
+    assert "has no PyTorch" in messages()[-1]
+    new_user.open(new_user.caption)
     bundle.rename(tmp_path / "unplugged")
     assert caption(new_user).startswith("Captioned 6 tiles.")
     assert search(new_user, next(captions_layer().getFeatures())["caption"])

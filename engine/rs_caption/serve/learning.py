@@ -18,8 +18,7 @@ from rs_caption.serve.origins import stand_ins
 
 def try_learning() -> Message:
     try:
-        for library in ("torch", "onnx", "matplotlib"):
-            import_module(library)
+        import_module("torch")
     except ModuleNotFoundError as error:
         raise MissingExtraError("Learning", "learn") from error
     except (ImportError, OSError) as error:
