@@ -6,14 +6,11 @@ from rs_caption import raster
 from rs_caption.model import Caption, Captioner, pictures
 from rs_caption.model.chips import Chip, resized
 
-# GDAL reads the rest, for their bands, bit depth and pixel size.
-PHOTO_SUFFIXES = {".avif", ".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".png", ".webp"}
-
 
 def describe(path: Path, captioner: Captioner, sentences: int) -> tuple[Chip, Caption]:
     """The picture, made small, and its caption with each word's attention."""
     size = captioner.card.backbone.input_size
-    if path.suffix.lower() in PHOTO_SUFFIXES:
+    if pictures.is_photo(path):
         pixels, resolution_m = pictures.read_picture(path), None
     else:
         picture = raster.read_picture(path)

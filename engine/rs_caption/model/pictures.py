@@ -1,6 +1,8 @@
 """Ordinary pictures, with no place on the map, as chips."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -12,28 +14,35 @@ from rs_caption.model.chips import Chip
 MAX_PIXELS = 80_000_000
 DEEP_MODES = ("I", "F")  # and I;16: one channel of more than eight bits
 PHOTO_SUFFIXES = {".avif", ".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".png", ".webp"}
+_PHOTO_FORMATS = ["JPEG", "PNG", "WEBP"]
 _BITS_TAG, _GEOTIFF_TAG = 258, 34735
+_CANNOT_OPEN = (OSError, SyntaxError, ValueError, Image.DecompressionBombError)
+
+# Pillow warns of odd metadata and large sizes. `catch_warnings` round each call would not be thread-safe.
+warnings.filterwarnings("ignore", module="PIL")
 
 
-def is_ordinary(path: Path) -> bool:
-    """Whether `read_picture` shows it rightly. A raster's bands, bit depth and mask need GDAL."""
+def is_photo(path: Path) -> bool:
+    """GDAL reads the rest, for their bands, bit depth and pixel size."""
     if path.suffix.lower() in PHOTO_SUFFIXES:
         return True
-    try:
-        with warnings.catch_warnings(action="ignore"), Image.open(path, formats=["TIFF"]) as stored:
-            tags = stored.tag_v2  # type: ignore[attr-defined]
-            is_small = stored.width * stored.height <= MAX_PIXELS
-            return is_small and _GEOTIFF_TAG not in tags and max(tags.get(_BITS_TAG, (1,))) <= 8
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
-        return False
+    with suppress(*_CANNOT_OPEN), _opened(path, _PHOTO_FORMATS):
+        return True
+    return False
+
+
+def is_plain_tiff(path: Path) -> bool:
+    """Such as UCM's, which `read_picture` shows rightly."""
+    with suppress(*_CANNOT_OPEN), _opened(path, ["TIFF"]) as stored:
+        tags = stored.tag_v2  # type: ignore[attr-defined]
+        return _GEOTIFF_TAG not in tags and max(tags.get(_BITS_TAG, (1,))) <= 8
+    return False
 
 
 def read_picture(path: Path) -> Chip:
     """Upright and in RGB, with transparent parts white, as a viewer shows it."""
     try:
-        with warnings.catch_warnings(action="ignore"), Image.open(path) as stored:
-            if stored.width * stored.height > MAX_PIXELS:
-                raise Image.DecompressionBombError
+        with _opened(path) as stored:
             image = ImageOps.exif_transpose(stored)
     except Image.DecompressionBombError:
         raise InputError(
@@ -41,7 +50,7 @@ def read_picture(path: Path) -> Chip:
         ) from None
     except UnidentifiedImageError:
         raise InputError(
-            f"{path} is not a picture such as PNG, JPEG or 8-bit TIFF. For rasters, use `rs-caption caption`."
+            f"{path} is not a picture such as PNG or JPEG, or it is damaged. Save or copy it again."
         ) from None
     except (OSError, SyntaxError, ValueError) as error:
         raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from error
@@ -50,6 +59,14 @@ def read_picture(path: Path) -> Chip:
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return np.asarray(image.convert("RGB"))
+
+
+@contextmanager
+def _opened(path: Path, formats: list[str] | None = None) -> Iterator[Image.Image]:
+    with Image.open(path, formats=formats) as stored:
+        if stored.width * stored.height > MAX_PIXELS:
+            raise Image.DecompressionBombError
+        yield stored
 
 
 def _stretched(image: Image.Image) -> Image.Image:

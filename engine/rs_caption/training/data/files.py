@@ -59,7 +59,7 @@ def _read(name: str) -> Chip:
     path = Path(name)
     if not os.path.isfile(path):  # noqa: PTH113
         raise InputError(f"{name}: there is no such file.")
-    if not pictures.is_ordinary(path):
+    if not (pictures.is_photo(path) or pictures.is_plain_tiff(path)):
         from rs_caption import raster  # GDAL is slow to import, and no published set needs it
 
         return raster.read_picture(path).pixels

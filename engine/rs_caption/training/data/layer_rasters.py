@@ -71,7 +71,7 @@ class LayerRasters:
         for source in same or [source for source in drawn if source.name == record.name]:
             return source
         raise InputError(
-            f'only QGIS can draw "{record.name}". With that layer on the map, run "Learn from my corrections".'
+            f'only QGIS can draw "{record.name}". Add it to the map, and run "Learn from my corrections".'
         )
 
     def _find(self, record: Record) -> Source:
