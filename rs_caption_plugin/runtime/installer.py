@@ -3,24 +3,19 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import shutil
 import sys
 from collections.abc import Iterator
 
 from qgis.core import QgsFeedback
-from qgis.PyQt.QtCore import QLockFile
 
-from .. import settings
 from ..errors import PluginError
 from ..text import tr
-from . import pytorch, uv
-from .child import Child, Log
-from .client import Engine, Message
-from .environment import trusted_certificates
+from . import pytorch
+from .child import Log
 from .installation import ENGINE_SOURCE, Installation
 from .interpreter import qgis_python
-from .offline import read_offline_folder
+from .tools import Tools
 
 # The upper bound keeps uv from fetching a Python so new that it has no wheels yet.
 _OTHER_PYTHON = ">=3.11,<3.14"
@@ -32,19 +27,17 @@ _CHECK_PYTHON = (
 
 class Installer:
     def __init__(self, installation: Installation, feedback: QgsFeedback, log: Log) -> None:
-        offline = settings.OFFLINE_FOLDER.get()
-        self._offline = read_offline_folder(offline) if offline else None
-        self._installation = installation
-        self._feedback = feedback
-        self._log = log
+        self._installation, self._log = installation, log
+        self._tools = Tools(installation, feedback, log)
+        self._offline = self._tools.offline
         self.device = ""
         """What the engine runs on, once it was tried."""
 
     def set_up(self) -> Iterator[tuple[float, str]]:
         """Does the work, yielding the share done and the next step's name. It can always be run again."""
-        with self._exclusive():
+        with self._tools.exclusive():
             yield 0.0, tr("Getting the installer")
-            self._get_uv()
+            self._tools.get_uv()
             yield 0.1, tr("Making a private Python environment")
             self._installation.mark_unready()
             base_python = self._make_environment()
@@ -52,9 +45,9 @@ class Installer:
 
     def update(self) -> Iterator[tuple[float, str]]:
         """Replaces the engine alone, so that its libraries, and PyTorch, are not downloaded again."""
-        with self._exclusive():
+        with self._tools.exclusive():
             yield 0.0, tr("Getting the installer")
-            self._get_uv()
+            self._tools.get_uv()
             try:
                 base_python = self._check_environment()
             except PluginError:  # the log has the reason
@@ -62,13 +55,13 @@ class Installer:
             yield from self._install_engine(base_python)
 
     def add_learning(self) -> Iterator[tuple[float, str]]:
-        with self._exclusive():
+        with self._tools.exclusive():
             yield 0.05, tr("Installing PyTorch, about {size} MB").format(size=pytorch.CPU_DOWNLOAD_MB)
             self._install_extra("learn", *([] if self._offline else pytorch.CPU_BUILD))
             yield from self._try_pytorch()
 
     def add_gpu_support(self) -> Iterator[tuple[float, str]]:
-        with self._exclusive():
+        with self._tools.exclusive():
             yield 0.05, tr("Installing PyTorch, which takes up to 3 GB")
             self._install_extra("torch", *pytorch.REPLACE, *([] if self._offline else pytorch.GPU_BUILD))
             yield from self._try_pytorch()
@@ -76,51 +69,30 @@ class Installer:
     def _install_engine(self, base_python: str) -> Iterator[tuple[float, str]]:
         yield 0.2, tr("Installing the engine")
         extras = "[learn]" if self._installation.can_learn else ""
-        self._install("--reinstall-package=rs-caption", f"{ENGINE_SOURCE}{extras}")
+        self._tools.install("--reinstall-package=rs-caption", f"{ENGINE_SOURCE}{extras}")
         yield 0.7, tr("Getting the models and trying them")
         if self._offline:
             shutil.copytree(self._offline.models, self._installation.models, dirs_exist_ok=True)
-        self.device = self._ask_engine("self_test")["device"]
+        self.device = self._tools.ask_engine("self_test")["device"]
         self._installation.mark_ready(base_python)
 
     def _install_extra(self, extra: str, *options: str) -> None:
         """The engine itself is left alone, so it still captions if this fails or is cancelled."""
         if self._offline:
             self._offline.require_extra(extra)
-        self._install(*options, "--requirements", ENGINE_SOURCE / "pyproject.toml", "--extra", extra)
+        self._tools.install(*options, "--requirements", ENGINE_SOURCE / "pyproject.toml", "--extra", extra)
 
     def _try_pytorch(self) -> Iterator[tuple[float, str]]:
         yield 0.9, tr("Trying PyTorch")
         try:
-            self._ask_engine("try_learning")
+            self._tools.ask_engine("try_learning")
         except PluginError:
             # Left there, a broken one would pass for installed at the next try.
             self._installation.mark_learning(False)
-            self._uv("pip", "uninstall", "--python", self._installation.python, "torch")
+            self._tools.uv("pip", "uninstall", "--python", self._installation.python, "torch")
             raise
-        self.device = self._ask_engine("warm_up")["device"]
+        self.device = self._tools.ask_engine("warm_up")["device"]
         self._installation.mark_learning(True)
-
-    @contextlib.contextmanager
-    def _exclusive(self) -> Iterator[None]:
-        folder = self._installation.folder
-        lock = QLockFile(str(folder / "set-up.lock"))
-        lock.setStaleLockTime(0)  # stale only when its process is gone, however long set-up takes
-        try:
-            self._installation.uv.parent.mkdir(parents=True, exist_ok=True)
-            self._installation.certificates.write_bytes(trusted_certificates())
-            if not lock.tryLock(0):
-                raise PluginError(tr("Another QGIS is setting up in {folder}.").format(folder=folder))
-            yield
-        except OSError as error:
-            message = tr("Set-up cannot write to {folder} ({reason}). Choose another folder under Settings.")
-            raise PluginError(message.format(folder=folder, reason=error.strerror or error)) from error
-        finally:
-            lock.unlock()
-
-    def _get_uv(self) -> None:
-        wheel = self._offline.uv_wheel() if self._offline else uv.download_wheel(self._feedback)
-        uv.unpack(wheel, self._installation.uv)
 
     def _make_environment(self) -> str:
         """Returns the Python that it stands on: QGIS's, another of this computer's, or a standalone one."""
@@ -137,39 +109,8 @@ class Installer:
     def _make_environment_on(self, python: str, *options: str) -> str:
         if self._installation.environment.exists():
             shutil.rmtree(self._installation.environment)
-        self._uv("venv", "--no-project", "--python", python, *options, self._installation.environment)
+        self._tools.uv("venv", "--no-project", "--python", python, *options, self._installation.environment)
         return self._check_environment()
 
     def _check_environment(self) -> str:
-        return self._run(self._installation.python, "-I", "-X", "utf8", "-c", _CHECK_PYTHON)
-
-    def _install(self, *arguments: str | os.PathLike[str]) -> None:
-        if self._offline:
-            arguments += ("--no-index", "--find-links", self._offline.wheels.as_uri())
-        self._uv("pip", "install", "--python", self._installation.python, *arguments)
-
-    def _ask_engine(self, request: str) -> Message:
-        with Engine((self._installation.command, self._variables()), self._log) as engine:
-            return engine.call(request, {}, self._feedback)
-
-    def _uv(self, *arguments: str | os.PathLike[str]) -> None:
-        # Without a cache, no second copy of each package stays on the disk.
-        self._run(self._installation.uv, "--no-cache", *arguments)
-
-    def _run(self, *command: str | os.PathLike[str]) -> str:
-        child = Child(command, self._log, self._variables())
-        last_line = ""
-        for last_line in child.lines(self._feedback.isCanceled):
-            self._log(last_line)
-        if child.wait() != 0:
-            message = tr("Set-up failed: {reason}. Check the network or the offline folder, and try again.")
-            raise PluginError(message.format(reason=child.last_message.rstrip(".")))
-        return last_line
-
-    def _variables(self) -> dict[str, str]:
-        return {
-            **self._installation.variables,
-            **({"UV_PYTHON_INSTALL_MIRROR": self._offline.python_mirror} if self._offline else {}),
-            "UV_PYTHON_INSTALL_DIR": str(self._installation.folder / "python"),
-            "SSL_CERT_FILE": str(self._installation.certificates),
-        }
+        return self._tools.run(self._installation.python, "-I", "-X", "utf8", "-c", _CHECK_PYTHON)

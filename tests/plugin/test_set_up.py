@@ -81,7 +81,7 @@ def as_version_0_1_0(installation):
     receipt = installation.environment / "ready.json"
     receipt.write_text(json.dumps({**json.loads(receipt.read_text()), "version": "0.1.0"}))
     (channel,) = installation.environment.glob("lib/*/site-packages/rs_caption/serve/channel.py")
-    channel.write_text(channel.read_text().replace("PROTOCOL = 2", "PROTOCOL = 1"))
+    channel.write_text("raise SystemExit('This is the old engine.')")
 
 
 def test_an_update_replaces_the_engine_and_a_failed_download_of_pytorch_harms_nothing(

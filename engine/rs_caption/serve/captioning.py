@@ -30,7 +30,7 @@ def plan(channel: Channel, job: Message) -> Message:
         "to_do": preview.to_do,
         "seconds": preview.seconds,
         "is_long": is_long,
-        "model": read_card(request.model).name,
+        "model": read_card(str(request.model)).name,
         "fast": _fast_offer(planned, preview.seconds) if is_long and is_open else None,
         "side_m": preview.side_m,
         "grid": [outline.wkt for outline in outlines],
