@@ -15,6 +15,8 @@ import torch
 
 import rs_caption
 from rs_caption.model import Card, read_card
+from rs_caption.model.card import TRIGRAMS
+from rs_caption.model.encoders import StoredEncoder
 from rs_caption.model.networks.heads import Heads
 from rs_caption.training.corpus import Corpus
 from rs_caption.training.example import Example, Source
@@ -52,9 +54,14 @@ def variants(shipped: Card, corpus: Corpus, work: Path) -> Iterator[tuple[str, C
 @click.option("--work", type=FOLDER, default=ROOT / ".cache" / "training", help="As for scripts/train.py.")
 def main(shared: Path, work: Path) -> None:
     shipped, data, layer = read_card(), shared.resolve() / "data", work / "truth.gpkg"
-    corpus = Corpus(gather_examples(data, ROOT / "labels" / "tiles.tsv"), shipped.backbone, work)
+    corpus = Corpus(gather_examples(data, ROOT / "labels" / "tiles.tsv"), StoredEncoder.of(shipped), work)
     for name, card, heads in variants(shipped, corpus, work):
-        export(replace(card, folder=work / "variant"), heads, shipped.vocabulary())
+        export(
+            replace(card, folder=work / "variant"),
+            StoredEncoder.of(shipped),
+            heads,
+            {TRIGRAMS: shipped.table(TRIGRAMS)},
+        )
         labels = data / "truth" / "labels.geojson"
         rs_caption.caption(data / "truth", layer, polygons=labels, model=work / "variant", overwrite=True)
         scores = subprocess.check_output([sys.executable, shared / "tools" / "truth.py", layer], text=True)

@@ -59,7 +59,9 @@ def test_a_composed_sentence_names_exactly_its_plan():
     things = [attribute for attribute, name in enumerate(LEXICON.names) if name != "blank"]
     for plan in [*combinations(things, 1), *combinations(things, 2)]:
         for coarse in (False, True):
-            assert LEXICON.claims(compose(plan, Random(0), coarse=coarse)) == set(plan)
+            assert LEXICON.claims(
+                compose([LEXICON.names[a] for a in plan], Random(0).choice, coarse=coarse)
+            ) == set(plan)
 
 
 def test_no_labelled_crop_comes_from_a_test_picture(shared_data):

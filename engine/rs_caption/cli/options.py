@@ -12,4 +12,11 @@ device = click.option(
     show_default=True,
     help="Where the model runs; auto takes a GPU that works.",
 )
+protocol = click.option(
+    "--protocol",
+    type=click.Choice(["official", "random"]),
+    default="official",
+    show_default=True,
+    help="The data's own split, or one fixed 80/10/10 shuffle of all its images.",
+)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")

@@ -27,6 +27,9 @@ class Lexicon:
         self.index = {name: index for index, name in enumerate(self.names)}
         self.parents = {self.index[a.name]: self.index[a.kind_of] for a in attributes if a.kind_of}
         self.owners = {phrase: self.index[a.name] for a in attributes for phrase in a.phrases}
+        openers = {(self.owners[phrase], self.owners.get(phrase.split()[0])) for phrase in self.owners}
+        self.needs = [*self.parents.items(), *sorted((a, b) for a, b in openers if b is not None and a != b)]
+        """Pairs where naming the first may take the second's words: its wider kind, or a "water tower"."""
         self._limits = np.array([attribute.coarsest_m or math.inf for attribute in attributes])
         longest_first = sorted(self.owners, key=len, reverse=True)
         self._pattern = re.compile(rf"(?<!\S)(?:{'|'.join(map(re.escape, longest_first))})(?!\S)")

@@ -98,12 +98,12 @@ class _Beams:
         self._previous, self._words = self._words[rows], words[self.live]
         self._state, self._unsaid, self._banned = step.state[rows], self._unsaid[rows], self._banned[rows]
         self._unsaid[each, tables.claim(self._previous, self._words)] = 0
-        if self._decoding.guarded:
+        if self._decoding.planned:
             self._banned[each, self._words] = tables.once_only[self._words]
 
     def _constrained(self, gains: Array, briefs: Array, voices: Array) -> Array:
         xp, tables = self._arrays.xp, self._tables
-        if self._decoding.guarded:
+        if self._decoding.planned:
             unheard_of = tables.unheard_of(voices, self._previous, self._words)
             gains -= UNHEARD_OF * xp.asarray(unheard_of, dtype=xp.float32)
         forbidden = tables.naming_after(self._words, self._forbidden, self._forbidden_words, briefs)

@@ -60,9 +60,10 @@ class Decoding:
     confidence: tuple[float, ...] = (0.0, 1.0, 0.0)
     """The logistic weights of `model.confidence.signals`."""
     planned: bool = True
-    """Whether it has the map voices, which need labels to learn. If not, it has one voice and no plan."""
-    guarded: bool = True
-    """Whether it keeps to its trigrams, and avoids stutters, slips and colours on grey chips."""
+    """Whether it has the map voices, which need labels to learn, and keeps to its trigrams.
+
+    If not, it has one voice, no plan, and the freedom of a plain beam search.
+    """
     consensus: bool = False
     """Whether the sentence most like the other beams leads, in place of the likeliest."""
 

@@ -41,14 +41,13 @@ def make_briefs(
         np.put_along_axis(taught, beliefs.ranked, in_order & (in_order.cumsum(1) == 1), 1)
         voices = np.where(taught.any(1), LEARNT_VOICE, Voice.MAP)[:, None]
         everyone = np.ones(voices.shape, bool)
-        return Briefs(
-            everyone, voices, taught[:, None], beliefs.sayable[:, None], colourless & decoding.guarded
-        )
+        colourless &= card.method != "csmlf"  # it can only recite
+        return Briefs(everyone, voices, taught[:, None], beliefs.sayable[:, None], colourless)
 
     given, plans = _best_plans(beliefs, count)
     allowed = plans.copy()
-    for kind, parent in card.lexicon.parents.items():
-        allowed[..., parent] |= plans[..., kind]
+    for attribute, needed in card.lexicon.needs:
+        allowed[..., needed] |= plans[..., attribute]
     on_maps = np.where(are_coarse(card, resolutions_m), Voice.LAND_COVER, Voice.MAP)
     voices = np.where((plans & learnt).any(2), LEARNT_VOICE, on_maps[:, None])
 
@@ -60,7 +59,7 @@ def make_briefs(
         array[led, 1:] = array[led, :-1]
     voices[led, 0] = np.where(likeness[led].argmax(1), Voice.UCM, Voice.RSICD)
     plans[led, 0], allowed[led, 0] = False, beliefs.sayable[led]
-    return Briefs(given, voices, plans, allowed, (colourless | plans.any(2)) & decoding.guarded)
+    return Briefs(given, voices, plans, allowed, colourless | plans.any(2))
 
 
 def are_coarse(card: Card, resolutions_m: Sequence[float | None]) -> Flags:

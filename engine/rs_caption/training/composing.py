@@ -3,10 +3,8 @@
 They teach the decoder to follow any plan. No template runs when captioning.
 """
 
-from collections.abc import Sequence
-from random import Random
-
-from rs_caption.training.concepts import LEXICON
+from collections.abc import Callable, Mapping, Sequence
+from operator import itemgetter
 
 # Where the attribute's own name will not do. A plural ends in s.
 _NOUNS = {
@@ -48,15 +46,21 @@ _ALONE = {
 }
 
 
-def compose(attributes: Sequence[int], random: Random, *, coarse: bool = False) -> str:
+def compose(
+    names: Sequence[str],
+    choose: Callable[[Sequence[str]], str] = itemgetter(0),
+    *,
+    coarse: bool = False,
+    nouns: Mapping[str, str] | None = None,
+) -> str:
     """A cleaned sentence that names exactly these attributes, the first as its subject."""
-    names = [LEXICON.names[attribute] for attribute in attributes]
-    nouns = {name: (_FROM_ORBIT if coarse else {}).get(name) or _NOUNS.get(name, name) for name in names}
+    known = {**_NOUNS, **(_FROM_ORBIT if coarse else {}), **(nouns or {})}
+    nouns = {name: known.get(name, name) for name in names}
     if "blank" in names or (len(names) == 1 and names[0] in _ALONE):
-        return random.choice(_ALONE["blank" if "blank" in names else names[0]])
+        return choose(_ALONE["blank" if "blank" in names else names[0]])
     for veil, patterns in _VEILS.items():
         if veil in names and len(names) > 1:
-            return random.choice(patterns).format(_listed([nouns[name] for name in names if name != veil]))
+            return choose(patterns).format(_listed([nouns[name] for name in names if name != veil]))
     subject, *others = nouns.values()
     ending = "" if subject.endswith("s") and not subject.endswith("ss") else "s"
     if not others:
@@ -67,7 +71,7 @@ def compose(attributes: Sequence[int], random: Random, *, coarse: bool = False) 
             if ending
             else f"{subject} are the main feature of this area"
         )
-    verb = random.choice([f"lie{ending} next to", f"lie{ending} close to"])
+    verb = choose([f"lie{ending} next to", f"lie{ending} close to"])
     if len(others) == 1 and len(subject.split() + others[0].split()) < 4:
         return f"{subject} and {others[0]} lie close together in this area"
     return f"{subject} {verb} {_listed(others)}"

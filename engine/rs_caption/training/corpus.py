@@ -10,25 +10,27 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rs_caption.model.backbone import Backbone
-from rs_caption.model.networks.heads import Standardiser
+from rs_caption.model.encoders import StoredEncoder
+from rs_caption.model.networks.standardiser import Standardiser
 from rs_caption.model.voices import Voice
 from rs_caption.training.example import Example
 from rs_caption.training.examples import TRAIN
-from rs_caption.training.features import features_of
+from rs_caption.training.features import Features
 
-SAMPLE = 4000
+SAMPLE = 1000
+FLOOR = 0.3
 
 
 class Corpus:
-    def __init__(self, examples: Sequence[Example], backbone: Backbone, work: Path) -> None:
-        self.examples, self.backbone = examples, backbone
-        self.features = features_of([example.drawing for example in examples], backbone, work)
+    def __init__(
+        self, examples: Sequence[Example], encoder: StoredEncoder, work: Path, gpu: str | None = None
+    ) -> None:
+        self.examples, self.backbone = examples, encoder.backbone
+        self.features = Features([example.drawing for example in examples], encoder, work, gpu)
         self.coarse = torch.tensor([example.voice == Voice.LAND_COVER for example in examples]).float()
-        training = self.rows(TRAIN)
-        sample = training[np.linspace(0, len(training) - 1, min(SAMPLE, len(training))).astype(int)].numpy()
-        self.standard_regions = _fitted(self.features.regions[sample, ::7].reshape(-1, backbone.region_size))
-        self.standard_summary = _fitted(self.features.summary[sample])
+        sample = evenly(self.rows(TRAIN), SAMPLE).tolist()
+        self.standard_regions = _fitted(np.concatenate(list(self.features.regions(sample)[:, ::3])))
+        self.standard_summary = _fitted(self.features.summary(sample))
 
     def without(self, is_left_out: Callable[[Example], bool]) -> Self:
         part = copy(self)
@@ -42,18 +44,22 @@ class Corpus:
         return torch.tensor(chosen, dtype=torch.int64)
 
     def regions(self, rows: Tensor) -> Tensor:
-        regions = torch.from_numpy(self.features.regions)[rows].float()
+        regions = torch.from_numpy(self.features.regions(rows.tolist())).float()
         return regions.sub_(self.standard_regions.mean).div_(self.standard_regions.spread)
 
     def summary(self, rows: Tensor) -> Tensor:
-        return self.standard_summary(torch.from_numpy(self.features.summary)[rows].float())
+        return self.standard_summary(torch.from_numpy(self.features.summary(rows.tolist())).float())
+
+
+def evenly(rows: Tensor, most: int) -> Tensor:
+    return rows[torch.linspace(0, len(rows) - 1, min(most, len(rows))).long()]
 
 
 def _fitted(features: np.ndarray) -> Standardiser:
     values, standardiser = torch.from_numpy(features).float(), Standardiser(features.shape[1])
+    spread = values.std(0, correction=0)
+    # A unit that was nearly always off must not shout when it does fire.
+    spread = spread.clamp(min=FLOOR * float(spread.median())) + 1e-3
     # Rounded now, as they will be when stored.
-    standardiser.mean, standardiser.spread = (
-        values.mean(0).half().float(),
-        (values.std(0) + 1e-3).half().float(),
-    )
+    standardiser.mean, standardiser.spread = values.mean(0).half().float(), spread.half().float()
     return standardiser

@@ -8,19 +8,27 @@ import safetensors.numpy
 import torch
 from torch import Tensor, nn
 
-from rs_caption.model.backbone import Weights
-from rs_caption.model.card import TRIGRAMS, WEIGHTS, Card
-from rs_caption.model.encoders import ENCODER
+from rs_caption.model.backbone import Backbone, Weights
+from rs_caption.model.card import WEIGHTS, Card
+from rs_caption.model.encoders import StoredEncoder
 from rs_caption.model.networks.heads import Heads
 from rs_caption.model.onnx_backend import PERCEIVER, STEP_WEIGHTS, STEPPER
-from rs_caption.model.vocabulary import Vocabulary
 from rs_caption.training.encoder_graph import OPSET, encoder_graph, placeholders
 
 
-def export(card: Card, heads: Heads, vocabulary: Vocabulary) -> None:
+def our_encoder(backbone: Backbone) -> StoredEncoder:
+    return StoredEncoder(backbone, encoder_graph(backbone))
+
+
+@torch.no_grad()
+def export(card: Card, encoder: StoredEncoder, heads: Heads, tables: Weights) -> None:
     card.folder.mkdir(parents=True, exist_ok=True)
-    weights = {name: tensor.half().numpy() for name, tensor in heads.state_dict().items()}
-    (card.folder / WEIGHTS).write_bytes(safetensors.numpy.save({**weights, TRIGRAMS: vocabulary.trigrams}))
+    state = heads.cpu().eval().state_dict()
+    weights = {
+        name: (t.half() if t.is_floating_point() else t).contiguous().numpy() for name, t in state.items()
+    }
+    (card.folder / WEIGHTS).write_bytes(safetensors.numpy.save(weights | tables))
+    encoder.save(card.folder)
 
     backbone, sentences = card.backbone, 2
     chip = {
@@ -34,19 +42,18 @@ def export(card: Card, heads: Heads, vocabulary: Vocabulary) -> None:
         "unsaid": torch.zeros(1, sentences, len(card.attributes)),
         "state": torch.zeros(1, sentences, 2 * card.sizes.decoder),
     }
-    memory = dict(zip(("keys", "values", "scene"), heads.eval()(*chip.values())[4:], strict=True))
+    memory = dict(zip(("keys", "values", "scene"), heads(*chip.values())[4:], strict=True))
     any_number = {name: {1: "sentences"} for name in so_far}
     graphs = {
-        ENCODER: encoder_graph(backbone),
-        PERCEIVER: _weightless(heads, "", chip, {}),
-        STEPPER: _weightless(heads.decoder.writer, STEP_WEIGHTS, so_far | memory, any_number),
+        PERCEIVER: weightless(heads, "", chip, {}),
+        STEPPER: weightless(heads.decoder.writer, STEP_WEIGHTS, so_far | memory, any_number),
     }
     for name, graph in graphs.items():
         (card.folder / name).write_bytes(graph)
     card.save()
 
 
-def _weightless(
+def weightless(
     network: nn.Module, prefix: str, inputs: dict[str, Tensor], axes: dict[str, dict[int, str]]
 ) -> bytes:
     """The network's graph, with its weights named as they are in the weights file."""
@@ -69,7 +76,15 @@ def _weightless(
     }
     for node in graph.node:
         node.input[:] = [prefix + name if name in state else name for name in node.input]
-    for value in [value for value in graph.input if value.name in state]:
-        graph.input.remove(value)
+    # The exporter drops inputs that a method ignores, but every model is called alike.
+    graph.ClearField("input")
+    graph.input.extend(_described(name, example, axes.get(name, {})) for name, example in inputs.items())
     graph.initializer.extend(placeholders(used))
     return model.SerializeToString()
+
+
+def _described(name: str, example: Tensor, axes: dict[int, str]) -> onnx.ValueInfoProto:
+    shape = [axes.get(axis, size) for axis, size in enumerate(example.shape)]
+    return onnx.helper.make_tensor_value_info(
+        name, onnx.helper.np_dtype_to_tensor_dtype(example.numpy().dtype), shape
+    )

@@ -1,63 +1,81 @@
-"""The frozen encoder's features, computed once and kept, so that a laptop can train."""
+"""A frozen encoder's features, computed once and kept on disk, so that a laptop can train."""
 
-import os
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
-from tqdm import tqdm
 
-from rs_caption.model.backbone import Backbone
 from rs_caption.model.chips import Chip
+from rs_caption.model.devices import usable_cores
 from rs_caption.model.digest import digest
-from rs_caption.model.onnx_encoder import int8_encoder
-from rs_caption.training.encoder_graph import encoder_graph
+from rs_caption.model.encoders import StoredEncoder
+from rs_caption.training.progress import track
 
 Drawing = partial[Chip]
-"""A call that makes a chip. Its function's name and its arguments are the key to its features."""
+"""A call that makes a prepared chip. Its function's name and its arguments are the key to its features."""
+
+CHIPS_AT_ONCE = 64
 
 
-@dataclass(frozen=True)
 class Features:
-    regions: NDArray[np.float16]
-    summary: NDArray[np.float16]
+    """Read a batch at a time, so that a data set need not fit in memory."""
 
-
-def features_of(drawings: Sequence[Drawing], backbone: Backbone, work: Path) -> Features:
-    """They come from the int8 encoder that ships, so the heads learn its rounding too."""
-    work.mkdir(parents=True, exist_ok=True)
-    path = work / f"features-{digest(repr(backbone).encode())}.sqlite"
-    with closing(sqlite3.connect(path, timeout=600, isolation_level=None)) as store:
-        store.executescript(
+    def __init__(
+        self, drawings: Sequence[Drawing], encoder: StoredEncoder, work: Path, gpu: str | None = None
+    ) -> None:
+        work.mkdir(parents=True, exist_ok=True)
+        self._backbone, self._keys = encoder.backbone, list(map(_key, drawings))
+        self._store = sqlite3.connect(work / f"features-{encoder.digest}.sqlite", 600, isolation_level=None)
+        self._store.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
             "CREATE TABLE IF NOT EXISTS features (key TEXT PRIMARY KEY, regions BLOB, summary BLOB)"
         )
-        known = {key for (key,) in store.execute("SELECT key FROM features")}
-        if missing := [drawing for drawing in drawings if _key(drawing) not in known]:
-            _encode(missing, backbone, store)
-        regions = np.empty((len(drawings), backbone.regions_a_side**2, backbone.region_size), np.float16)
-        summary = np.empty((len(drawings), backbone.summary_size), np.float16)
-        for row, drawing in enumerate(drawings):
-            blobs = store.execute("SELECT regions, summary FROM features WHERE key = ?", [_key(drawing)])
-            regions[row].ravel()[:], summary[row] = (np.frombuffer(b, np.float16) for b in blobs.fetchone())
-    return Features(regions, summary)
+        known = {key for (key,) in self._store.execute("SELECT key FROM features")}
+        if missing := {key: d for key, d in zip(self._keys, drawings, strict=True) if key not in known}:
+            encoded = track(_encoded(list(missing.values()), encoder, gpu), "Encoding", len(missing))
+            for parts, key in zip(encoded, missing, strict=True):
+                blobs = (part.astype(np.float16).tobytes() for part in parts)
+                self._store.execute("INSERT OR REPLACE INTO features VALUES (?, ?, ?)", [key, *blobs])
+
+    def __del__(self) -> None:
+        self._store.close()
+
+    def regions(self, rows: Iterable[int]) -> NDArray[np.float16]:
+        regions = self._read("SELECT regions FROM features WHERE key = ?", rows)
+        return regions.reshape(-1, self._backbone.regions_a_side**2, self._backbone.region_size)
+
+    def summary(self, rows: Iterable[int]) -> NDArray[np.float16]:
+        summary = self._read("SELECT summary FROM features WHERE key = ?", rows)
+        return summary.reshape(-1, self._backbone.summary_size)
+
+    def _read(self, query: str, rows: Iterable[int]) -> NDArray[np.float16]:
+        blobs = (self._store.execute(query, [self._keys[row]]).fetchone()[0] for row in rows)
+        return np.frombuffer(bytearray().join(blobs), np.float16)
 
 
-def _encode(drawings: Sequence[Drawing], backbone: Backbone, store: sqlite3.Connection) -> None:
-    encoder = int8_encoder(backbone, encoder_graph(backbone))
-
-    def encode(drawing: Drawing) -> tuple[str | bytes, ...]:
-        return _key(drawing), *(array.astype(np.float16).tobytes() for array in encoder(drawing()))
-
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        for row in tqdm(pool.map(encode, drawings), "Encoding", len(drawings), unit="chip", mininterval=5):
-            store.execute("INSERT OR REPLACE INTO features VALUES (?, ?, ?)", row)
+def _encoded(
+    drawings: Sequence[Drawing], encoder: StoredEncoder, gpu: str | None
+) -> Iterator[Sequence[NDArray[Any]]]:
+    """On the CPU they come from the graph that ships, so the heads learn its rounding too."""
+    batches = (drawings[start : start + CHIPS_AT_ONCE] for start in range(0, len(drawings), CHIPS_AT_ONCE))
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        if gpu is None:
+            graph = encoder.in_onnx()
+            for batch in batches:
+                yield from pool.map(lambda drawing: graph(drawing()), batch)
+            return
+        network = encoder.in_torch(torch.device(gpu), torch.float32)
+        for batch in batches:
+            chips = np.stack(list(pool.map(lambda drawing: drawing(), batch)))
+            with torch.inference_mode():
+                parts = [part.cpu().numpy() for part in network(torch.from_numpy(chips).to(gpu))]
+            yield from zip(*parts, strict=True)
 
 
 def _key(drawing: Drawing) -> str:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from rs_caption.model.networks.attribute_head import AttributeHead, peak
+from rs_caption.model.networks.attribute_head import AttributeHead, AttributeLogits, peak
 from rs_caption.model.voices import Voice
 from rs_caption.training.cleaning import clean
 from rs_caption.training.concepts import LEXICON, indices
@@ -44,17 +44,18 @@ def fit_attributes(corpus: Corpus, width: int, schedule: Schedule, checkpoint: P
 
     def loss_of(rows: Tensor) -> Tensor:
         logits = head(corpus.regions(rows), corpus.summary(rows), corpus.coarse[rows])
-        # The regions alone must find each attribute too, or their evidence would not mark where it is.
-        local = _wrongness(peak(logits.evidence), targets[rows, 0], weights[rows, 0])
-        whole = _wrongness(torch.stack([logits.present, logits.main], 1), targets[rows], weights[rows])
-        return (
-            whole
-            + 0.5 * local
-            + functional.cross_entropy(logits.voices, voices[rows], VOICE_WEIGHTS, ignore_index=IGNORED)
-        )
+        voice = functional.cross_entropy(logits.voices, voices[rows], VOICE_WEIGHTS, ignore_index=IGNORED)
+        return attribute_loss(logits, targets[rows], weights[rows]) + voice
 
     fit(head, loss_of, lambda: torch.cat([labelled, sample(pictures, PICTURE_SHARE)]), schedule, checkpoint)
     return head
+
+
+def attribute_loss(logits: AttributeLogits, targets: Tensor, weights: Tensor) -> Tensor:
+    """Targets and weights are (chips, 2, attributes): for `present`, and for `main`."""
+    whole = _wrongness(torch.stack([logits.present, logits.main], 1), targets, weights)
+    # The regions alone must find each attribute too, or their evidence would not mark where it is.
+    return whole + 0.5 * _wrongness(peak(logits.evidence), targets[:, 0], weights[:, 0])
 
 
 @torch.no_grad()
@@ -62,7 +63,7 @@ def sightings(head: AttributeHead, corpus: Corpus) -> Sightings:
     attributes, evidence = [], []
     for rows in torch.arange(len(corpus.examples)).split(128):
         logits = head(corpus.regions(rows), corpus.summary(rows), corpus.coarse[rows])
-        attributes.append(torch.cat([logits.present, logits.main], 1).sigmoid())
+        attributes.append(logits.attributes)
         evidence.append(logits.evidence.half())
     return Sightings(torch.cat(attributes), torch.cat(evidence))
 

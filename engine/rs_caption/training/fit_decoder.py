@@ -8,8 +8,8 @@ from torch import Tensor
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
-from rs_caption.model.networks.decoder import Decoder
-from rs_caption.model.vocabulary import STOP, Vocabulary
+from rs_caption.model.networks.decoder import Decoder, Reader, Writer
+from rs_caption.model.vocabulary import PADDING, STOP, Vocabulary
 from rs_caption.model.voices import Voice
 from rs_caption.training.concepts import LEXICON
 from rs_caption.training.corpus import Corpus
@@ -17,7 +17,6 @@ from rs_caption.training.examples import TRAIN
 from rs_caption.training.fit_attributes import Sightings
 from rs_caption.training.loop import Schedule, fit, sample
 
-PADDING = -1
 # The share of each voice's examples in an epoch; above 1, they come several times.
 EPOCH_SHARES = {Voice.MAP: 0.5, Voice.LAND_COVER: 0.5, Voice.RSICD: 0.9, Voice.UCM: 2}
 GUIDANCE = 0.1
@@ -33,7 +32,9 @@ def fit_decoder(
     checkpoint: Path,
 ) -> Decoder:
     """`sentences` has those of each training example, in order."""
-    decoder = Decoder(corpus.backbone, len(vocabulary), len(LEXICON), width)
+    decoder = Decoder(
+        Reader(corpus.backbone, len(LEXICON), width), Writer(len(vocabulary), len(LEXICON), width)
+    )
     voices = torch.tensor([example.voice for example in corpus.examples])
     lessons = {
         row: [_lesson(sentence, vocabulary, planned=bool(corpus.examples[row].label)) for sentence in own]
@@ -64,9 +65,10 @@ def fit_decoder(
         words = functional.pad(targets[:, :-1].clamp(min=0), (1, 0), value=STOP)
         evidence = seen.evidence[rows].float()
         memory = decoder.reader(corpus.regions(rows), corpus.summary(rows), seen.attributes[rows], evidence)
-        blended, attention = decoder.writer.follow(
-            words, voices[rows, None], unsaid.clamp(min=0).float(), memory
+        followed = decoder.writer.follow(
+            words[:, None], voices[rows], unsaid[:, None].clamp(min=0).float(), memory
         )
+        blended, attention = (part[:, 0] for part in followed)
         real, naming = targets != PADDING, named != PADDING
         wording = functional.cross_entropy(decoder.writer.logits(blended[real]), targets[real])
         where = evidence.transpose(1, 2)[naming.nonzero()[:, 0], named[naming]].softmax(1)

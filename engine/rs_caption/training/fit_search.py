@@ -12,16 +12,17 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from rs_caption.model.attributes import Lexicon
 from rs_caption.model.networks.search_head import SearchHead
 from rs_caption.model.phrasings import TOPICS
 from rs_caption.model.relevance import log_odds
-from rs_caption.model.sentences import SentenceEncoder
 from rs_caption.training.concepts import LEXICON, indices
 from rs_caption.training.corpus import Corpus
 from rs_caption.training.examples import TRAIN
 from rs_caption.training.loop import Schedule, fit, sample
 from rs_caption.training.search_hubs import set_hub_check
 from rs_caption.training.search_texts import Question, caption_question, phrasings, strangers
+from rs_caption.training.sentence_vectors import sentence_vectors
 
 LABELLED_SHARE = 0.5
 ASKED_A_STEP, STRANGERS_A_STEP = 320, 160
@@ -35,8 +36,8 @@ LABEL_TRUST = 0.5
 class _Bank:
     """Questions as tensors."""
 
-    def __init__(self, questions: Sequence[Question], encoder: SentenceEncoder) -> None:
-        self.vectors = torch.from_numpy(encoder.encode([question.text for question in questions]))
+    def __init__(self, questions: Sequence[Question]) -> None:
+        self.vectors = torch.from_numpy(sentence_vectors([question.text for question in questions]))
         self.weights = torch.tensor([float(question.weight) for question in questions])
         self.topics = torch.zeros(len(questions), len(TOPICS))
         for row, question in enumerate(questions):
@@ -48,21 +49,19 @@ class _Bank:
 
 
 def fit_search(
-    corpus: Corpus, attributes: Tensor, width: int, schedule: Schedule, checkpoint: Path
+    corpus: Corpus, attributes: Tensor, lexicon: Lexicon, width: int, schedule: Schedule, checkpoint: Path
 ) -> SearchHead:
-    head = SearchHead(corpus.backbone, len(LEXICON), width)
-    encoder, random = SentenceEncoder(), Random(0)
+    head = SearchHead(corpus.backbone, len(lexicon), width)
+    rng = Random(0)  # nosec B311
     labelled = corpus.rows(TRAIN, lambda example: example.label)
     pictures = corpus.rows(TRAIN, lambda example: not example.label)
     written, own_captions = _captions(corpus)
     labels = [label for row in labelled.tolist() if (label := corpus.examples[row].label)]
-    phrased = list(phrasings(labels, random))
-    captions, questions = _Bank(written, encoder), _Bank(phrased, encoder)
-    absent = torch.from_numpy(
-        strangers([question.text for question in (*written, *phrased)], encoder, random)
-    )
+    phrased = list(phrasings(labels, rng))
+    captions, questions = _Bank(written), _Bank(phrased)
+    absent = torch.from_numpy(strangers([question.text for question in (*written, *phrased)], rng))
     often = torch.tensor([1.0 if len(question.topics) > 1 else 4.0 for question in phrased])
-    shown = _shown(corpus, attributes)
+    shown = _shown(corpus, _as_concepts(attributes, lexicon))
 
     def loss_of(rows: Tensor) -> Tensor:
         vectors = head.unchecked(corpus.summary(rows), attributes[rows])
@@ -109,6 +108,12 @@ def _captions(corpus: Corpus) -> tuple[list[Question], list[list[int]]]:
     }
     places = {question: place for place, question in enumerate(dict.fromkeys(questions.values()))}
     return list(places), [sorted({places[questions[caption]] for caption in own}) for own in written]
+
+
+def _as_concepts(attributes: Tensor, lexicon: Lexicon) -> Tensor:
+    """Probabilities of the built-in attributes, which the phrasings name; 0 for any that a model lacks."""
+    columns = [lexicon.index.get(name, len(lexicon)) for name in LEXICON.names]
+    return functional.pad(attributes.unflatten(1, (2, -1)), (0, 1))[..., columns].flatten(1)
 
 
 def _shown(corpus: Corpus, attributes: Tensor) -> Tensor:

@@ -7,20 +7,21 @@ from pathlib import Path
 import torch
 
 from rs_caption.model.backbone import Backbone
-from rs_caption.model.card import Card, Decoding, Sizes
+from rs_caption.model.card import TRIGRAMS, Card, Decoding, Sizes
 from rs_caption.model.digest import digest
 from rs_caption.model.networks.heads import Heads
-from rs_caption.training.concepts import ATTRIBUTES
+from rs_caption.training.concepts import ATTRIBUTES, LEXICON
 from rs_caption.training.corpus import Corpus
 from rs_caption.training.example import Example
 from rs_caption.training.examples import TRAIN, VALIDATION
-from rs_caption.training.export import export
+from rs_caption.training.export import export, our_encoder
 from rs_caption.training.fit_attributes import fit_attributes, sightings
 from rs_caption.training.fit_decoder import fit_decoder
 from rs_caption.training.fit_search import fit_search
 from rs_caption.training.loop import Schedule
+from rs_caption.training.reference import save_reference
 from rs_caption.training.sentences import teach
-from rs_caption.training.validation import fit_confidence, narrate, truth_scores
+from rs_caption.training.validation import RESOLUTIONS_M, fit_confidence, narrate, truth_scores
 
 ABOUT = {
     "training_data": [
@@ -45,7 +46,8 @@ class Recipe:
 
 def train(examples: Sequence[Example], recipe: Recipe, work: Path, output: Path) -> Card:
     """Run again with the same `work` folder, it goes on where it stopped."""
-    corpus, sizes = Corpus(examples, recipe.backbone, work), recipe.sizes
+    encoder = our_encoder(recipe.backbone)
+    corpus, sizes = Corpus(examples, encoder, work), recipe.sizes
     taught = [(example.label, example.captions) for example in examples]
     lineage = repr((recipe.seed, recipe.backbone, sizes.attribute_head, recipe.attributes, taught))
 
@@ -58,16 +60,17 @@ def train(examples: Sequence[Example], recipe: Recipe, work: Path, output: Path)
     seen = sightings(attribute_head, corpus)
     sentences, vocabulary = teach([example for example in examples if example.split == TRAIN])
     card = Card(output, output.name, recipe.backbone, sizes, Decoding(), ATTRIBUTES, tuple(vocabulary.words))
-    heads = Heads.of(card)
+    heads = Heads(card)
     heads.standard_regions, heads.standard_summary = corpus.standard_regions, corpus.standard_summary
     heads.attribute_head = attribute_head
     heads.decoder = fit_decoder(
         corpus, seen, sentences, vocabulary, *stage("decoder", sizes.decoder, recipe.decoder)
     )
     heads.search_head = fit_search(
-        corpus, seen.attributes, *stage("search", sizes.search_head, recipe.search)
+        corpus, seen.attributes, LEXICON, *stage("search", sizes.search_head, recipe.search)
     )
-    export(card, heads, vocabulary)
+    export(card, encoder, heads, {TRIGRAMS: vocabulary.trigrams})
+    save_reference(output, corpus)
     return calibrated(card, corpus)
 
 
@@ -75,8 +78,12 @@ def calibrated(card: Card, corpus: Corpus) -> Card:
     """Fit the confidence on the labelled validation chips, and save it in the card with their scores."""
     rows = corpus.rows(VALIDATION, lambda example: example.label).tolist()
     labels = [label for row in rows if (label := corpus.examples[row].label)]
-    said = narrate(card, corpus, rows)
-    weights = fit_confidence(said, labels)
+    said = narrate(
+        card, corpus.features, rows, [RESOLUTIONS_M.get(corpus.examples[row].voice) for row in rows]
+    )
+    weights = fit_confidence(
+        said, [label.agrees(one.claims) for one, label in zip(said, labels, strict=True)]
+    )
     about = {**ABOUT, "validation": {"chips": len(rows), **truth_scores(said, labels, weights)}}
     card = replace(card, decoding=replace(card.decoding, confidence=weights), about=about)
     card.save()

@@ -9,11 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rs_caption.model.phrasings import PHRASES, TOPICS
-from rs_caption.model.sentences import SentenceEncoder, known_words
+from rs_caption.model.sentences import known_words
 from rs_caption.query.parsing import parse
 from rs_caption.training.cleaning import clean
 from rs_caption.training.concepts import LEXICON
 from rs_caption.training.labels import Label
+from rs_caption.training.sentence_vectors import sentence_vectors
 
 PAIRS, TAUGHT_A_STRANGER = 2500, 6
 NARROWER_WEIGHT = 0.25
@@ -45,29 +46,27 @@ def caption_question(caption: str) -> Question:
     return Question(as_searched(caption), tuple(sorted(_TOPIC_OF[claim] for claim in claims)), 0)
 
 
-def phrasings(labels: Sequence[Label], random: Random) -> Iterator[Question]:
+def phrasings(labels: Sequence[Label], rng: Random) -> Iterator[Question]:
     """Every way to ask for one topic, and some to ask for two that the labels show together."""
     for number, topic in enumerate(TOPICS):
         for phrase in topic.same:
-            framed = random.choice(_FRAMES).format(phrase, random.choice(topic.same))
+            framed = rng.choice(_FRAMES).format(phrase, rng.choice(topic.same))
             yield from (Question(as_searched(text), (number,), 1) for text in (phrase, framed))
         for phrase in topic.narrower:
             yield Question(as_searched(phrase), (number,), NARROWER_WEIGHT)
     pairs = sorted({(one, other) for label in labels for one in label.main for other in label.certain})
-    for pair in random.choices(pairs, k=min(PAIRS, len(labels))):
+    for pair in rng.choices(pairs, k=min(PAIRS, len(labels))):
         numbers = [_TOPIC_OF[attribute] for attribute in pair]
-        first, second = (random.choice(TOPICS[number].same) for number in numbers)
-        yield Question(as_searched(f"{first} {random.choice(_LINKS)} {second}"), tuple({*numbers}), 1)
+        first, second = (rng.choice(TOPICS[number].same) for number in numbers)
+        yield Question(as_searched(f"{first} {rng.choice(_LINKS)} {second}"), tuple({*numbers}), 1)
 
 
-def strangers(taught: Sequence[str], encoder: SentenceEncoder, random: Random) -> NDArray[np.float32]:
+def strangers(taught: Sequence[str], rng: Random) -> NDArray[np.float32]:
     """The vectors of texts that no chip shows: words from the rest of life, pairs of them, and gibberish."""
     used, count = {word for text in taught for word in text.split()}, len(taught) // TAUGHT_A_STRANGER
     unused = [word for word in known_words() if len(word) > 3 and word not in used]
-    words = random.sample(unused, min(count, len(unused)))
-    pairs = [" ".join(random.sample(words, 2)) for _ in range(count // 8)]
-    gibberish = [
-        "".join(random.choices(ascii_lowercase, k=random.randint(3, 10))) for _ in range(count // 20)
-    ]
-    vectors = encoder.encode([*words, *pairs, *gibberish])
-    return vectors[(vectors @ encoder.encode(PHRASES).T).max(axis=1) < STRANGER_COSINE]
+    words = rng.sample(unused, min(count, len(unused)))
+    pairs = [" ".join(rng.sample(words, 2)) for _ in range(count // 8)]
+    gibberish = ["".join(rng.choices(ascii_lowercase, k=rng.randint(3, 10))) for _ in range(count // 20)]
+    vectors = sentence_vectors([*words, *pairs, *gibberish])
+    return vectors[(vectors @ sentence_vectors(PHRASES).T).max(axis=1) < STRANGER_COSINE]

@@ -70,7 +70,7 @@ def _written(example: Example) -> list[str]:
 
 def _composed(examples: Sequence[Example], written: Sequence[list[str]]) -> dict[int, str]:
     """By row, for the examples that learn a composed sentence in place of their own."""
-    random, composed = Random(0), {}
+    rng, composed = Random(0), {}  # nosec B311
     plans = Counter(
         LEXICON.most_specific(LEXICON.claims(sentence))
         for example, own in zip(examples, written, strict=True)
@@ -79,25 +79,23 @@ def _composed(examples: Sequence[Example], written: Sequence[list[str]]) -> dict
     )
     for row, example in enumerate(examples):
         drawn, coarse = example.source == Source.DRAWN, example.voice == Voice.LAND_COVER
-        if example.label and (
-            drawn or (example.source == Source.DEGRADED and random.random() < COMPOSED_SHARE)
-        ):
-            plan = _some_plan(example.label, random)
+        if example.label and (drawn or (example.source == Source.DEGRADED and rng.random() < COMPOSED_SHARE)):
+            plan = _some_plan(example.label, rng)
             if (
                 coarse
                 or plans[frozenset(plan)] < ENOUGH_FOR_A_PLAN
                 or (drawn and ALWAYS_COMPOSED.issuperset(plan))
             ):
-                composed[row] = compose(plan, random, coarse=coarse)
+                composed[row] = compose([LEXICON.names[a] for a in plan], rng.choice, coarse=coarse)
     return composed
 
 
-def _some_plan(label: Label, random: Random) -> list[int]:
+def _some_plan(label: Label, rng: Random) -> list[int]:
     """The main things, at times with one more or one fewer, or under their family's name."""
-    plan = [LEXICON.family(attribute) if random.random() < 0.3 else attribute for attribute in label.main]
-    if label.present and random.random() < 0.5:
-        plan.append(random.choice(sorted(label.present)))
-    if len(plan) > 1 and random.random() < 0.3:
-        plan.remove(random.choice(plan))
+    plan = [LEXICON.family(attribute) if rng.random() < 0.3 else attribute for attribute in label.main]
+    if label.present and rng.random() < 0.5:
+        plan.append(rng.choice(sorted(label.present)))
+    if len(plan) > 1 and rng.random() < 0.3:
+        plan.remove(rng.choice(plan))
     kept = LEXICON.most_specific(plan)
     return [attribute for attribute in dict.fromkeys(plan) if attribute in kept][:4]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from rs_caption.model.backbone import Backbone
+from rs_caption.model.card import AnyBackbone
 from rs_caption.model.voices import Voice
 
 SUMMARY_GAIN = 0.3
@@ -18,9 +18,14 @@ class AttributeLogits(NamedTuple):
     """For each attribute in each region. No region is ever labelled: it is learnt from whole chips."""
     voices: Tensor
 
+    @property
+    def attributes(self) -> Tensor:
+        """The `present` probabilities, then the `main` ones."""
+        return torch.cat([self.present, self.main], 1).sigmoid()
+
 
 class AttributeHead(nn.Module):
-    def __init__(self, backbone: Backbone, attributes: int, width: int) -> None:
+    def __init__(self, backbone: AnyBackbone, attributes: int, width: int) -> None:
         super().__init__()
         self.region = nn.Sequential(nn.Linear(backbone.region_size, width), nn.GELU())
         self.evidence = nn.Linear(width, attributes)
@@ -32,9 +37,16 @@ class AttributeHead(nn.Module):
         self.area_gain = nn.Parameter(torch.full((2, attributes), 0.2))
 
     def forward(self, regions: Tensor, summary: Tensor, coarse: Tensor) -> AttributeLogits:
-        local, summary = self.region(regions), SUMMARY_GAIN * summary
-        evidence = self.evidence(local)
-        scene = torch.cat([self.scene(summary), local.mean(1), local.max(1).values, coarse[:, None]], 1)
+        return self.judge(*self.look(regions), summary, coarse)
+
+    def look(self, regions: Tensor) -> tuple[Tensor, Tensor]:
+        """All that the verdicts need of the regions: a pooled view of them, and the evidence."""
+        local = self.region(regions)
+        return torch.cat([local.mean(1), local.max(1).values], 1), self.evidence(local)
+
+    def judge(self, pooled: Tensor, evidence: Tensor, summary: Tensor, coarse: Tensor) -> AttributeLogits:
+        summary = SUMMARY_GAIN * summary
+        scene = torch.cat([self.scene(summary), pooled, coarse[:, None]], 1)
         verdicts = self.verdicts(self.mix(scene)).split(self.evidence.out_features, 1)
         voices = self.voices(summary)
         area = (evidence.sigmoid().mean(1) + 1e-3).log()

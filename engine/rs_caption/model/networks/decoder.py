@@ -1,11 +1,11 @@
 """The attribute-attention LSTM (after Zhang et al., 2019), told which attributes it has yet to name."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from rs_caption.model.backbone import Backbone
+from rs_caption.model.card import AnyBackbone
 from rs_caption.model.voices import Voice
 
 # Thousands of inputs all step together, so they are scaled down to learn at the words' pace.
@@ -21,7 +21,7 @@ class Memory(NamedTuple):
 class Reader(nn.Module):
     """Runs once a chip."""
 
-    def __init__(self, backbone: Backbone, attributes: int, width: int) -> None:
+    def __init__(self, backbone: AnyBackbone, attributes: int, width: int) -> None:
         super().__init__()
         self.width, narrow = width, width // 2
         self.value = nn.Sequential(nn.Linear(backbone.region_size, narrow), nn.GELU())
@@ -72,9 +72,12 @@ class Writer(nn.Module):
         return self.logits(blended).log_softmax(2), attention.exp(), torch.cat([hidden, cell], 2)
 
     def follow(self, words: Tensor, voices: Tensor, unsaid: Tensor, memory: Memory) -> tuple[Tensor, Tensor]:
-        """Every step of one given sentence a chip, at once: what `logits` takes, and log attention."""
-        hidden, _ = self.lstm(self._input(words, voices, unsaid, memory))
-        return self._attend(hidden, unsaid, memory)
+        """For all of given words, (chips, sentences, steps): what `logits` takes, and log attention."""
+        unsaid = unsaid.flatten(1, 2)
+        given = self._input(words.clamp(min=0).flatten(1), voices[:, None], unsaid, memory)
+        hidden, _ = self.lstm(given.reshape(-1, words.shape[2], given.shape[2]))
+        blended, attention = self._attend(hidden.reshape(given.shape), unsaid, memory)
+        return blended.unflatten(1, words.shape[1:]), attention.unflatten(1, words.shape[1:])
 
     def _input(self, words: Tensor, voices: Tensor, unsaid: Tensor, memory: Memory) -> Tensor:
         return self.dropout(self.word(words)) + self.voice(voices) + self.unsaid(unsaid) + memory.scene
@@ -87,7 +90,7 @@ class Writer(nn.Module):
 
 
 class Decoder(nn.Module):
-    def __init__(self, backbone: Backbone, words: int, attributes: int, width: int) -> None:
+    def __init__(self, reader: nn.Module, writer: nn.Module) -> None:
         super().__init__()
-        self.reader = Reader(backbone, attributes, width)
-        self.writer = Writer(words, attributes, width)
+        self.reader: Any = reader
+        self.writer: Any = writer

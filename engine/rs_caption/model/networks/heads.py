@@ -1,48 +1,36 @@
-"""Everything that we train, on top of the frozen encoder."""
+"""Everything that we train, on top of the encoder."""
 
 from typing import Self
 
 import torch
 from torch import Tensor, nn
 
-from rs_caption.model.backbone import Backbone
-from rs_caption.model.card import Card, Sizes
+from rs_caption.model.card import Card, Learnt
 from rs_caption.model.networks.attribute_head import AttributeHead
-from rs_caption.model.networks.decoder import Decoder
+from rs_caption.model.networks.lessons import Shift, TwoWriters
+from rs_caption.model.networks.methods import decoder_of, writer_of
 from rs_caption.model.networks.search_head import SearchHead
-
-
-class Standardiser(nn.Module):
-    """Gives each feature the mean 0 and spread 1 that it had over the training set."""
-
-    mean: Tensor
-    spread: Tensor
-
-    def __init__(self, size: int) -> None:
-        super().__init__()
-        self.register_buffer("mean", torch.zeros(size))
-        self.register_buffer("spread", torch.ones(size))
-
-    def forward(self, features: Tensor) -> Tensor:
-        return (features - self.mean) / self.spread
+from rs_caption.model.networks.standardiser import Standardiser
 
 
 class Heads(nn.Module):
-    def __init__(self, backbone: Backbone, sizes: Sizes, attributes: int, words: int) -> None:
+    def __init__(self, card: Card) -> None:
         super().__init__()
+        backbone, sizes, learnt = card.backbone, card.sizes, card.learnt or Learnt(0, 0)
+        attributes = len(card.attributes) - learnt.attributes
         self.standard_regions = Standardiser(backbone.region_size)
         self.standard_summary = Standardiser(backbone.summary_size)
         self.attribute_head = AttributeHead(backbone, attributes, sizes.attribute_head)
         self.search_head = SearchHead(backbone, attributes, sizes.search_head)
-        self.decoder = Decoder(backbone, words, attributes, sizes.decoder)
-
-    @classmethod
-    def of(cls, card: Card) -> Self:
-        return cls(card.backbone, card.sizes, len(card.attributes), len(card.words))
+        self.decoder = decoder_of(card, attributes, len(card.words) - learnt.words)
+        self.shift = Shift(backbone.summary_size, len(card.attributes)) if card.learnt else None
+        if learnt.attributes:
+            new = writer_of(card, len(card.attributes), len(card.words))
+            self.decoder.writer = TwoWriters(self.decoder.writer, new, learnt)
 
     @classmethod
     def trained(cls, card: Card) -> Self:
-        heads = cls.of(card)
+        heads = cls(card)
         heads.load_state_dict({name: torch.from_numpy(array) for name, array in card.weights().items()})
         return heads.eval()
 
@@ -50,8 +38,7 @@ class Heads(nn.Module):
         """The parts of a `Perception`, in order."""
         regions, summary = self.standard_regions(regions), self.standard_summary(summary)
         logits = self.attribute_head(regions, summary, coarse)
-        present, main = logits.present.sigmoid(), logits.main.sigmoid()
-        attributes = torch.cat([present, main], 1)
-        vector = self.search_head(summary, attributes)
-        memory = self.decoder.reader(regions, summary, attributes, logits.evidence)
-        return present, main, logits.voices.softmax(1), vector, *memory
+        vector = self.search_head(summary, logits.attributes)
+        memory = self.decoder.reader(regions, summary, logits.attributes, logits.evidence)
+        present, main = self.shift(summary, *logits[:2]) if self.shift else logits[:2]
+        return present.sigmoid(), main.sigmoid(), logits.voices.softmax(1), vector, *memory

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from rs_caption.model.backbone import Backbone
+from rs_caption.model.card import AnyBackbone
 from rs_caption.model.relevance import SHARPNESS, VECTOR_SIZE, log_odds
 
 TYPICAL_CAPTIONS = 1024
@@ -35,7 +35,7 @@ class HubCheck(nn.Module):
 
 
 class SearchHead(nn.Module):
-    def __init__(self, backbone: Backbone, attributes: int, width: int) -> None:
+    def __init__(self, backbone: AnyBackbone, attributes: int, width: int) -> None:
         super().__init__()
         self.scene = nn.Sequential(
             nn.Dropout(0.3), nn.Linear(backbone.summary_size, width), nn.GELU(), nn.Dropout(0.2)

@@ -38,7 +38,13 @@ class TimmEncoder(nn.Module):
         encoder.load_state_dict({name: torch.from_numpy(a) for name, a in weights.items()}, strict=False)
         return encoder.eval()
 
+    def train(self, mode: bool = True) -> Self:
+        """Batch norms keep their pretrained statistics, which small batches would spoil."""
+        return super().train(False)
+
     def forward(self, chips: Tensor) -> tuple[Tensor, Tensor]:
+        """Of a batch of chips, or of one."""
+        chips = chips.reshape(-1, *chips.shape[-3:])
         network, like = self.network, next(self.parameters())
         mean, std = (255 * torch.tensor(values, device=chips.device) for values in (self.mean, self.std))
         features = network.forward_features(((chips.float() - mean) / std).permute(0, 3, 1, 2).to(like.dtype))

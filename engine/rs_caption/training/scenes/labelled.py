@@ -61,8 +61,8 @@ def drawn_examples(tiles: Sequence[LabelledTile], split: str, scale: float) -> l
     for choose, count in kinds.items():
         voice = Voice.LAND_COVER if choose in (chooser.from_orbit, chooser.cumulus) else Voice.MAP
         for number in range(round(count * scale)):
-            random = Random(f"{split} {choose.__name__} {number}")
-            drawing, label = choose(random, random.getrandbits(32))
+            rng = Random(f"{split} {choose.__name__} {number}")  # nosec B311
+            drawing, label = choose(rng, rng.getrandbits(32))
             examples.append(Example(drawing, Source.DRAWN, split, voice, label))
     return examples
 
@@ -82,44 +82,44 @@ class _Chooser:
             for name in ORBIT_BASES
         }
 
-    def open_water(self, random: Random, seed: int) -> Scene:
+    def open_water(self, rng: Random, seed: int) -> Scene:
         return partial(drawings.open_water, seed), WATER
 
-    def cloud(self, random: Random, seed: int) -> Scene:
-        ground, below = self._ground(random, water=0.35)
-        share = 1.0 if random.random() < 0.3 else round(random.uniform(0.2, 0.8), 2)
+    def cloud(self, rng: Random, seed: int) -> Scene:
+        ground, below = self._ground(rng, water=0.35)
+        share = 1.0 if rng.random() < 0.3 else round(rng.uniform(0.2, 0.8), 2)
         main = (CLOUD,) if share == 1 else (CLOUD, below.main[0])
         return partial(drawings.cloud, ground, share, seed), Label(
             main, unsure=frozenset(below.possible if share < 1 else ())
         )
 
-    def snow(self, random: Random, seed: int) -> Scene:
-        steep = random.random() < 0.3
-        tile = random.choice([tile for tile in self._snowable if (MOUNTAINS in tile.label.main) == steep])
+    def snow(self, rng: Random, seed: int) -> Scene:
+        steep = rng.random() < 0.3
+        tile = rng.choice([tile for tile in self._snowable if (MOUNTAINS in tile.label.main) == steep])
         standing = tuple(attribute for attribute in tile.label.main if attribute not in UNDER_SNOW)
         share = (
-            random.uniform(0.55, 0.95)
+            rng.uniform(0.55, 0.95)
             if steep
-            else random.uniform(0.3, 0.6)
+            else rng.uniform(0.3, 0.6)
             if standing
-            else random.uniform(0.85, 0.999)
+            else rng.uniform(0.85, 0.999)
         )
-        relief = random.uniform(0.5, 1) if steep else random.uniform(0.08, 0.4)
+        relief = rng.uniform(0.5, 1) if steep else rng.uniform(0.08, 0.4)
         label = Label(
             (SNOW, *standing), unsure=frozenset(tile.label.possible - UNDER_SNOW | indices("bare land"))
         )
         return partial(drawings.snow, tile.crop, round(share, 3), round(relief, 2), seed), label
 
-    def blank(self, random: Random, seed: int) -> Scene:
-        return partial(drawings.blank, random.choice(self._tiles).crop, seed), Label.of("blank")
+    def blank(self, rng: Random, seed: int) -> Scene:
+        return partial(drawings.blank, rng.choice(self._tiles).crop, seed), Label.of("blank")
 
-    def half_empty(self, random: Random, seed: int) -> Scene:
-        ground, label = self._ground(random, water=0.1)
+    def half_empty(self, rng: Random, seed: int) -> Scene:
+        ground, label = self._ground(rng, water=0.1)
         return partial(drawings.half_empty, ground, seed), Label(label.main, unsure=frozenset(label.possible))
 
-    def adjoining(self, random: Random, seed: int) -> Scene:
-        sides = [self._ground(random, water=0.45), self._ground(random, water=0)]
-        random.shuffle(sides)
+    def adjoining(self, rng: Random, seed: int) -> Scene:
+        sides = [self._ground(rng, water=0.45), self._ground(rng, water=0)]
+        rng.shuffle(sides)
         (first, one), (second, other) = sides
         label = Label(
             tuple(dict.fromkeys((one.main[0], other.main[0]))),
@@ -127,36 +127,34 @@ class _Chooser:
         )
         return partial(drawings.adjoining, first, second, seed), label
 
-    def from_orbit(self, random: Random, seed: int) -> Scene:
-        names = random.choices(list(ORBIT_BASES), list(ORBIT_BASES.values()))
-        names += random.choices(
-            list(ORBIT_PATCHES), list(ORBIT_PATCHES.values()), k=random.choice([0, 1, 1, 1, 2])
-        )
-        if names[0] == "mountains" and random.random() < 0.35:
+    def from_orbit(self, rng: Random, seed: int) -> Scene:
+        names = rng.choices(list(ORBIT_BASES), list(ORBIT_BASES.values()))
+        names += rng.choices(list(ORBIT_PATCHES), list(ORBIT_PATCHES.values()), k=rng.choice([0, 1, 1, 1, 2]))
+        if names[0] == "mountains" and rng.random() < 0.35:
             names = ["mountains", "snow"]
         names = sorted(
             dict.fromkeys(name for name in names if name != "river" or "water" not in names),
             key="cloud".__eq__,
         )
         unsure = ON_MOUNTAINS if "mountains" in names else indices("desert") if "bare land" in names else ()
-        drawing = partial(drawings.from_orbit, self._covers(names, random), seed)
+        drawing = partial(drawings.from_orbit, self._covers(names, rng), seed)
         return drawing, Label.of(*names, unsure=unsure)
 
-    def cumulus(self, random: Random, seed: int) -> Scene:
-        land = random.choice(["forest", "forest", "farmland", "mountains", "bare land", "buildings"])
-        names = random.choice([["water"], [land], [land], ["water", land], [land, "water"]])
-        share = round(random.uniform(0.06, 0.6), 2)
+    def cumulus(self, rng: Random, seed: int) -> Scene:
+        land = rng.choice(["forest", "forest", "farmland", "mountains", "bare land", "buildings"])
+        names = rng.choice([["water"], [land], [land], ["water", land], [land, "water"]])
+        share = round(rng.uniform(0.06, 0.6), 2)
         unsure = ON_MOUNTAINS if "mountains" in names else ()
-        drawing = partial(drawings.cumulus, self._covers(names, random), share, seed)
+        drawing = partial(drawings.cumulus, self._covers(names, rng), share, seed)
         return drawing, Label.of(*names, "cloud", unsure=unsure)
 
-    def _covers(self, names: Sequence[str], random: Random) -> tuple[LandCover, ...]:
+    def _covers(self, names: Sequence[str], rng: Random) -> tuple[LandCover, ...]:
         pools = {name: self._pure.get(name, []) for name in names}
-        return tuple((name, tuple(random.choices(pool, k=8 if pool else 0))) for name, pool in pools.items())
+        return tuple((name, tuple(rng.choices(pool, k=8 if pool else 0))) for name, pool in pools.items())
 
-    def _ground(self, random: Random, water: float) -> tuple[Ground, Label]:
-        tile = random.choice(self._even)
-        return (None, WATER) if random.random() < water else (tile.crop, tile.label)
+    def _ground(self, rng: Random, water: float) -> tuple[Ground, Label]:
+        tile = rng.choice(self._even)
+        return (None, WATER) if rng.random() < water else (tile.crop, tile.label)
 
 
 def _is_only(label: Label, attribute: int) -> bool:

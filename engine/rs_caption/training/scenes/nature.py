@@ -14,10 +14,10 @@ WATERS = np.array(
 _ACROSS, _DOWN = np.meshgrid(np.fft.rfftfreq(2 * SIZE), np.fft.fftfreq(2 * SIZE))
 
 
-def fractal(random: Generator, smoothness: float, stretch: float = 1) -> Canvas:
+def fractal(rng: Generator, smoothness: float, stretch: float = 1) -> Canvas:
     """Noise with detail at every scale, of mean 0 and spread 1, as (rows, columns, 1)."""
-    along, across = _frequencies(random)
-    return _filtered(random, (np.hypot(along * stretch, across) + 0.5 / SIZE) ** -smoothness)
+    along, across = _frequencies(rng)
+    return _filtered(rng, (np.hypot(along * stretch, across) + 0.5 / SIZE) ** -smoothness)
 
 
 def share_mask(field: Canvas, share: float, softness: float) -> Canvas:
@@ -30,97 +30,91 @@ def blend(under: Canvas, over: Canvas | float, mask: Canvas | float) -> Canvas:
     return np.asarray(under + (over - under) * mask)
 
 
-def water(random: Generator, *, ripples: bool = True) -> Canvas:
-    colour = np.average(random.choice(WATERS, 2), 0, [3, random.uniform(0, 2)]) * random.normal(1, 0.06, 3)
-    shallows = colour * random.normal(1, random.uniform(0.01, 0.1), 3) * random.uniform(0.9, 1.1)
-    canvas = blend(colour, shallows, share_mask(fractal(random, 1.8, 2), 0.5, random.uniform(0.1, 4)))
+def water(rng: Generator, *, ripples: bool = True) -> Canvas:
+    colour = np.average(rng.choice(WATERS, 2), 0, [3, rng.uniform(0, 2)]) * rng.normal(1, 0.06, 3)
+    shallows = colour * rng.normal(1, rng.uniform(0.01, 0.1), 3) * rng.uniform(0.9, 1.1)
+    canvas = blend(colour, shallows, share_mask(fractal(rng, 1.8, 2), 0.5, rng.uniform(0.1, 4)))
     if not ripples:
         return canvas
-    strength = _log_uniform(random, 0.3, 3 + colour.mean() / 8) * np.exp(0.25 * fractal(random, 1.6, 3))
-    waves = _waves(random, random.uniform(2.5, 9)) + random.random() ** 2 * _waves(
-        random, random.uniform(8, 35)
-    )
-    canvas = canvas + strength * (waves + random.uniform(0, 0.35) * waves**2)
-    if random.random() < 0.25:
-        glints = share_mask(waves + fractal(random, 0.7), _log_uniform(random, 3e-4, 0.02), 0.6)
-        canvas = blend(canvas, 235, glints * random.uniform(0.3, 1))
+    strength = _log_uniform(rng, 0.3, 3 + colour.mean() / 8) * np.exp(0.25 * fractal(rng, 1.6, 3))
+    waves = _waves(rng, rng.uniform(2.5, 9)) + rng.random() ** 2 * _waves(rng, rng.uniform(8, 35))
+    canvas = canvas + strength * (waves + rng.uniform(0, 0.35) * waves**2)
+    if rng.random() < 0.25:
+        glints = share_mask(waves + fractal(rng, 0.7), _log_uniform(rng, 3e-4, 0.02), 0.6)
+        canvas = blend(canvas, 235, glints * rng.uniform(0.3, 1))
     return canvas
 
 
-def clouded(ground: Canvas, share: float, random: Generator, *, puffy: bool = False) -> Canvas:
+def clouded(ground: Canvas, share: float, rng: Generator, *, puffy: bool = False) -> Canvas:
     """Clouds range from sunlit white to dim and tinted, as the scene's exposure leaves them."""
-    density = fractal(
-        random, random.uniform(1.5, 1.8) if puffy else random.uniform(1.7, 2.3), random.uniform(1, 2)
-    )
-    softness = random.uniform(0.5, 1.6) if puffy else random.uniform(0.8, 3.5)
+    density = fractal(rng, rng.uniform(1.5, 1.8) if puffy else rng.uniform(1.7, 2.3), rng.uniform(1, 2))
+    softness = rng.uniform(0.5, 1.6) if puffy else rng.uniform(0.8, 3.5)
     if share < 1:
         cover = share_mask(density, share, softness)
     else:
-        cover = 1 - random.uniform(0, 0.3) * share_mask(-density, 0.3, 3)
-    bright = puffy or random.random() < 0.55 or ground.mean() > 110
-    level = random.uniform(215, 255) if bright else random.uniform(ground.mean() + 45, 200)
+        cover = 1 - rng.uniform(0, 0.3) * share_mask(-density, 0.3, 3)
+    bright = puffy or rng.random() < 0.55 or ground.mean() > 110
+    level = rng.uniform(215, 255) if bright else rng.uniform(ground.mean() + 45, 200)
     tint = blend(
-        np.ones(3), ground.mean((0, 1)) / (ground.mean() + 1), random.uniform(0, 0.1 if bright else 0.4)
+        np.ones(3), ground.mean((0, 1)) / (ground.mean() + 1), rng.uniform(0, 0.1 if bright else 0.4)
     )
-    billows = 0.7 * density + fractal(random, random.uniform(1.7, 2.3))
-    cloud = level * tint * random.normal(1, 0.015, 3) * (1 + random.uniform(0.015, 0.08) * billows)
-    shadow = np.roll(cover, random.integers(5, 25, 2), (0, 1)) * random.uniform(0, 0.6) * puffy
-    return blend(ground * (1 - shadow), cloud, cover * (1 if share == 1 else random.uniform(0.7, 1)))
+    billows = 0.7 * density + fractal(rng, rng.uniform(1.7, 2.3))
+    cloud = level * tint * rng.normal(1, 0.015, 3) * (1 + rng.uniform(0.015, 0.08) * billows)
+    shadow = np.roll(cover, rng.integers(5, 25, 2), (0, 1)) * rng.uniform(0, 0.6) * puffy
+    return blend(ground * (1 - shadow), cloud, cover * (1 if share == 1 else rng.uniform(0.7, 1)))
 
 
-def under_cumulus(ground: Canvas, share: float, random: Generator) -> Canvas:
+def under_cumulus(ground: Canvas, share: float, rng: Generator) -> Canvas:
     """Small bright clouds in fields and streets, with their shadows, as seen from orbit."""
-    along, across = _frequencies(random)
-    cells = np.hypot(along * random.uniform(1, 1.6), across) * _log_uniform(random, 7, 40)
-    puffs = _filtered(random, cells / (1 + cells**3))
-    density = puffs + random.uniform(0.5, 2.2) * fractal(random, 2, random.uniform(1, 2))
-    cover = share_mask(density, share, random.uniform(0.3, 1.4))
-    shadow = np.roll(cover, random.integers(1, 7, 2), (0, 1)) * random.uniform(0.2, 0.8)
-    exposed = ground * min(1, random.uniform(35, 130) / (ground.mean() + 1))
-    return blend(exposed * (1 - shadow), random.uniform(225, 275) + random.uniform(0, 14) * puffs, cover)
+    along, across = _frequencies(rng)
+    cells = np.hypot(along * rng.uniform(1, 1.6), across) * _log_uniform(rng, 7, 40)
+    puffs = _filtered(rng, cells / (1 + cells**3))
+    density = puffs + rng.uniform(0.5, 2.2) * fractal(rng, 2, rng.uniform(1, 2))
+    cover = share_mask(density, share, rng.uniform(0.3, 1.4))
+    shadow = np.roll(cover, rng.integers(1, 7, 2), (0, 1)) * rng.uniform(0.2, 0.8)
+    exposed = ground * min(1, rng.uniform(35, 130) / (ground.mean() + 1))
+    return blend(exposed * (1 - shadow), rng.uniform(225, 275) + rng.uniform(0, 14) * puffs, cover)
 
 
-def snowed(ground: Canvas, share: float, relief: float, random: Generator) -> Canvas:
+def snowed(ground: Canvas, share: float, relief: float, rng: Generator) -> Canvas:
     """Snow on the brightest `share` of the ground. `relief` keeps the ground's shading, as blue shadows."""
     light = ground.mean(2, keepdims=True)
     light = (light - light.mean()) / (light.std() + 4)
-    sun = random.uniform(205, 255) * random.normal(1, 0.01, 3)
-    shade = sun * blend(np.full(3, 0.6), np.array([0.45, 0.56, 0.75]), random.random())
-    drifts = random.uniform(0, 0.05) * fractal(random, 1.1, random.uniform(1, 4))
+    sun = rng.uniform(205, 255) * rng.normal(1, 0.01, 3)
+    shade = sun * blend(np.full(3, 0.6), np.array([0.45, 0.56, 0.75]), rng.random())
+    drifts = rng.uniform(0, 0.05) * fractal(rng, 1.1, rng.uniform(1, 4))
     snow = blend(sun, shade, np.clip(relief * (0.6 - 0.5 * light) + drifts + 0.05, 0, 1.1))
-    lying = share_mask(
-        light + random.uniform(0.1, 0.8) * fractal(random, 1.2), share, random.uniform(0.2, 0.9)
-    )
-    wintry = blend(ground, ground.mean(2, keepdims=True), 0.7) * random.uniform(50, 100) / (ground.mean() + 1)
+    lying = share_mask(light + rng.uniform(0.1, 0.8) * fractal(rng, 1.2), share, rng.uniform(0.2, 0.9))
+    wintry = blend(ground, ground.mean(2, keepdims=True), 0.7) * rng.uniform(50, 100) / (ground.mean() + 1)
     return blend(wintry, snow, lying)
 
 
-def washed_out(ground: Canvas, random: Generator) -> Canvas:
-    if random.random() < 0.5:
-        return np.full_like(ground, random.choice([0, 0, 255, 255, 255, 128, random.uniform(0, 255)]))
-    if random.random() < 0.5:
-        return blend(ground, random.uniform(235, 255), random.uniform(0.9, 0.98))
-    return 255 + (ground - np.quantile(ground, random.uniform(0.02, 0.2))) * random.uniform(0.3, 1)
+def washed_out(ground: Canvas, rng: Generator) -> Canvas:
+    if rng.random() < 0.5:
+        return np.full_like(ground, rng.choice([0, 0, 255, 255, 255, 128, rng.uniform(0, 255)]))
+    if rng.random() < 0.5:
+        return blend(ground, rng.uniform(235, 255), rng.uniform(0.9, 0.98))
+    return 255 + (ground - np.quantile(ground, rng.uniform(0.02, 0.2))) * rng.uniform(0.3, 1)
 
 
-def _waves(random: Generator, length: float) -> Canvas:
-    along, across = _frequencies(random)
-    spread = random.uniform(0.15, 0.7)
+def _waves(rng: Generator, length: float) -> Canvas:
+    along, across = _frequencies(rng)
+    spread = rng.uniform(0.15, 0.7)
     return _filtered(
-        random, np.exp(-(((np.abs(along) * length - 1) / 0.6) ** 2) - (across * length / spread) ** 2)
+        rng, np.exp(-(((np.abs(along) * length - 1) / 0.6) ** 2) - (across * length / spread) ** 2)
     )
 
 
-def _frequencies(random: Generator) -> tuple[Canvas, Canvas]:
-    angle = random.uniform(0, np.pi)
+def _frequencies(rng: Generator) -> tuple[Canvas, Canvas]:
+    angle = rng.uniform(0, np.pi)
     return _ACROSS * np.cos(angle) + _DOWN * np.sin(angle), _DOWN * np.cos(angle) - _ACROSS * np.sin(angle)
 
 
-def _filtered(random: Generator, gain: Canvas) -> Canvas:
-    spectrum = gain * random.standard_normal((*gain.shape, 2), np.float32).view(np.complex64)[..., 0]
+def _filtered(rng: Generator, gain: Canvas) -> Canvas:
+    spectrum = gain * rng.standard_normal((*gain.shape, 2), np.float32).view(np.complex64)[..., 0]
     field = np.fft.irfft2(spectrum.astype(np.complex64))[:SIZE, :SIZE, None]
     return np.asarray((field - field.mean()) / field.std())
 
 
-def _log_uniform(random: Generator, low: float, high: float) -> float:
-    return float(np.exp(random.uniform(np.log(low), np.log(high))))
+def _log_uniform(rng: Generator, low: float, high: float) -> float:
+    return float(np.exp(rng.uniform(np.log(low), np.log(high))))

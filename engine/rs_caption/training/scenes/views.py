@@ -36,30 +36,28 @@ def plain(crop: Crop) -> Chip:
 
 
 def degraded(crop: Crop, seed: int) -> Chip:
-    random = np.random.default_rng(seed)
-    chip = turned(crop, random)
-    if random.random() < 0.4:
-        chip = _tilted(chip, random.uniform(-30, 30))
-    return photographed(chip.astype(np.float32), random)
+    rng = np.random.default_rng(seed)
+    chip = turned(crop, rng)
+    if rng.random() < 0.4:
+        chip = _tilted(chip, rng.uniform(-30, 30))
+    return photographed(chip.astype(np.float32), rng)
 
 
-def turned(crop: Crop, random: np.random.Generator, size: int = SIZE) -> Chip:
-    return resized(np.rot90(crop.read(), int(random.integers(4)))[:: random.choice([-1, 1])], size)
+def turned(crop: Crop, rng: np.random.Generator, size: int = SIZE) -> Chip:
+    return resized(np.rot90(crop.read(), int(rng.integers(4)))[:: rng.choice([-1, 1])], size)
 
 
-def photographed(canvas: Canvas, random: np.random.Generator, *, recolour: bool = True) -> Chip:
+def photographed(canvas: Canvas, rng: np.random.Generator, *, recolour: bool = True) -> Chip:
     """With some sensor's colour, sharpness, noise and compression."""
-    image = Image.fromarray(to_chip(_recoloured(canvas, random) if recolour else canvas))
-    if random.random() < 0.25:
-        image = image.filter(ImageFilter.GaussianBlur(random.uniform(0.4, 1.5)))
-    elif random.random() < 0.45:
-        image = image.filter(
-            ImageFilter.UnsharpMask(random.uniform(1, 2.5), int(random.integers(40, 160)), 0)
-        )
-    grain = random.normal(0, random.uniform(0, 4) * random.random(), (SIZE, SIZE, 1))
+    image = Image.fromarray(to_chip(_recoloured(canvas, rng) if recolour else canvas))
+    if rng.random() < 0.25:
+        image = image.filter(ImageFilter.GaussianBlur(rng.uniform(0.4, 1.5)))
+    elif rng.random() < 0.45:
+        image = image.filter(ImageFilter.UnsharpMask(rng.uniform(1, 2.5), int(rng.integers(40, 160)), 0))
+    grain = rng.normal(0, rng.uniform(0, 4) * rng.random(), (SIZE, SIZE, 1))
     image = Image.fromarray(to_chip(np.asarray(image) + grain))
-    if random.random() < 0.4:
-        image.save(compressed := BytesIO(), "JPEG", quality=int(random.integers(45, 92)))
+    if rng.random() < 0.4:
+        image.save(compressed := BytesIO(), "JPEG", quality=int(rng.integers(45, 92)))
         image = Image.open(compressed)
     return np.asarray(image)
 
@@ -68,16 +66,16 @@ def to_chip(canvas: Canvas) -> Chip:
     return np.clip(canvas + 0.5, 0, 255).astype(np.uint8)
 
 
-def _recoloured(canvas: Canvas, random: np.random.Generator) -> Canvas:
+def _recoloured(canvas: Canvas, rng: np.random.Generator) -> Canvas:
     grey = canvas.mean(2, keepdims=True)
-    if random.random() < 0.1:
+    if rng.random() < 0.1:
         canvas = np.broadcast_to(grey, canvas.shape)
     else:
-        canvas = (grey + (canvas - grey) * random.uniform(0.6, 1.5)) * random.normal(1, 0.04, 3)
-    canvas = canvas.mean() + (canvas - canvas.mean()) * random.uniform(0.75, 1.35)
-    canvas = 255 * np.clip(canvas / 255, 0, 1) ** np.exp(random.normal(0, 0.22))
-    haze = random.uniform(0, 0.35) if random.random() < 0.2 else 0
-    return canvas * (1 - haze) + haze * random.uniform(170, 230)
+        canvas = (grey + (canvas - grey) * rng.uniform(0.6, 1.5)) * rng.normal(1, 0.04, 3)
+    canvas = canvas.mean() + (canvas - canvas.mean()) * rng.uniform(0.75, 1.35)
+    canvas = 255 * np.clip(canvas / 255, 0, 1) ** np.exp(rng.normal(0, 0.22))
+    haze = rng.uniform(0, 0.35) if rng.random() < 0.2 else 0
+    return canvas * (1 - haze) + haze * rng.uniform(170, 230)
 
 
 def _tilted(chip: Chip, degrees: float) -> Chip:

@@ -1,0 +1,74 @@
+"""Train a model, or teach an existing one."""
+
+from collections.abc import Iterator, Sequence
+from importlib.util import find_spec
+from pathlib import Path
+
+from rs_caption.errors import MissingExtraError, OptionError
+from rs_caption.model.card import Card, read_card
+from rs_caption.model.devices import require_gpu, usable_gpus
+from rs_caption.training.progress import Report, reporting
+
+BACKGROUND = 200
+"""How many of a layer's uncorrected tiles show fine-tuning what else its imagery holds."""
+
+
+def train(
+    data: Sequence[Path],
+    output: Path,
+    *,
+    method: str = "default",
+    base: str | None = None,
+    config: Path | None = None,
+    seed: int = 0,
+    device: str = "auto",
+    protocol: str = "official",
+    overwrite: bool = False,
+    report: Report | None = None,
+) -> Card:
+    """With `base`, it fine-tunes that model. The same call goes on where a killed one stopped."""
+    if base and (config or method != "default"):
+        raise OptionError(
+            "--from keeps the model's own method and settings. Leave out --method and --config."
+        )
+    if not all(map(find_spec, ("torch", "onnx", "matplotlib"))):
+        raise MissingExtraError("Training", "learn" if base else "torch")
+    from rs_caption.training.data import read_data, uncorrected_tiles
+    from rs_caption.training.destination import building
+
+    output = output.expanduser().resolve()
+    with reporting(report), building(output, overwrite=overwrite) as draft:
+        if base:
+            from rs_caption.training.tuning.pipeline import check_tunable, fine_tune
+
+            check_tunable(card := read_card(base))
+            images = [i for i in read_data(data, protocol, report, hold_out=False) if i.split == "train"]
+            fine_tune(card, images, uncorrected_tiles(data, BACKGROUND), draft, seed)
+        else:
+            from rs_caption.training.own.pipeline import train_from_scratch
+            from rs_caption.training.own.settings import read_settings
+
+            settings, gpu = read_settings(method, config), _gpu(device)
+            train_from_scratch(read_data(data, protocol, report), draft, method, settings, seed, gpu)
+    return read_card(output)
+
+
+def _gpu(device: str) -> str | None:
+    if device == "auto":
+        return next((gpu.device for gpu in usable_gpus(device)), None)
+    return None if device == "cpu" else require_gpu(device).device
+
+
+def summary_of(card: Card) -> Iterator[str]:
+    if not (learnt := card.about.get("learnt")):
+        scores = dict(card.about["validation"])
+        images, figures = scores.pop("images"), (f"{name} {value:.3f}" for name, value in scores.items())
+        yield f"On {images} validation images: {', '.join(figures)}."
+        yield f"Wrote {card.folder}."
+        return
+    yield f"Learnt from {learnt['tiles']} captioned tiles."
+    for name, scores in card.about["held_out"].items():
+        yield f"New: {name}, in {scores['tiles']} tiles. Each left out, {scores['found']:.0%} are found."
+    if skipped := learnt["skipped_words"]:
+        yield f"Named in fewer than {learnt['min_tiles']} tiles, so not learnt: {', '.join(skipped)}."
+    yield f'Wrote {card.folder}. To apply it, caption again with --model "{card.folder}" --recaption.'

@@ -1,0 +1,1 @@
+"""Teach a model new words and places from a few corrections."""

@@ -1,0 +1,122 @@
+"""The new things that corrections name, and the sentences in which the model learns to say them."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from rs_caption.errors import InputError
+from rs_caption.model.attributes import Attribute, Lexicon
+from rs_caption.model.card import Card
+from rs_caption.model.planning import MOST_NAMED
+from rs_caption.model.vocabulary import Vocabulary
+from rs_caption.model.wording import stutters
+from rs_caption.training.cleaning import without_colours
+from rs_caption.training.composing import compose
+from rs_caption.training.nouns import Thing, find_things, words_of
+from rs_caption.training.own.words import MAX_WORDS
+
+FEWEST_TILES, MOST_THINGS = 3, 100
+COMMON = 12
+"""A noun that ends this many of the model's trigrams is one that it uses freely, and goes on using."""
+COMPOSED_A_THING, MOST_COMPOSED = 4000, 20_000
+# True of the corrected tile, but no likelier than chance on the next one.
+_PARTICULAR = re.compile(
+    r"\b(\d+|two|three|four|five|six|seven|eight|nine|ten|left|right|top|bottom|(north|south)\w*|(east|west)(ern)?)\b"
+)
+
+
+class Utterance(NamedTuple):
+    tiles: tuple[int, ...]
+    """Those that it may be taught on."""
+    words: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Phrasebook:
+    attributes: tuple[Attribute, ...]
+    skipped: list[str]
+    """Named too seldom to be recognised."""
+    written: list[Utterance]
+    composed: list[Utterance]
+    """For the plans that no written sentence fits."""
+
+
+def phrasebook_of(
+    base: Card, vocabulary: Vocabulary, captions: Sequence[Sequence[str]], seed: int
+) -> Phrasebook:
+    sentences = [[words for words in map(words_of, own) if words] for own in captions]
+    unknown = [
+        thing
+        for thing in find_things(sentences, base.lexicon)
+        if thing.attribute.name not in base.lexicon.index and not _is_common(thing, vocabulary)
+    ]
+    things = [thing for thing in unknown if thing.images >= FEWEST_TILES]
+    if len(things) > MOST_THINGS:
+        raise InputError(
+            f"The captions name over {MOST_THINGS} new things. Train a new model, without --from."
+        )
+    skipped = [thing.attribute for thing in unknown if thing.images < FEWEST_TILES]
+    attributes = tuple(thing.attribute for thing in things)
+    lexicon = Lexicon((*base.attributes, *attributes))
+    new = frozenset(range(len(base.attributes), len(lexicon)))
+    written = [
+        Utterance((tile,), tuple(words))
+        for tile, own in enumerate(sentences)
+        for words in own
+        if lexicon.claims(" ".join(words)) & new
+    ]
+    tiles = {a: tuple(u.tiles[0] for u in written if a in lexicon.claims(" ".join(u.words))) for a in new}
+    if base.decoding.planned:
+        written = list(
+            _fit_for_maps(written, Lexicon((*base.attributes, *attributes, *skipped)), len(lexicon), base)
+        )
+    else:
+        written = [utterance for utterance in written if len(utterance.words) <= MAX_WORDS]
+    composed = _composed(things, lexicon, tiles, written, seed, MOST_NAMED if base.decoding.planned else 1)
+    return Phrasebook(attributes, [attribute.name for attribute in skipped], written, list(composed))
+
+
+def _is_common(thing: Thing, vocabulary: Vocabulary) -> bool:
+    numbers = [vocabulary.index.get(word, -1) for word in thing.attribute.name.split()]
+    return (vocabulary.trigrams[:, -len(numbers) :] == np.array(numbers)).all(1).sum() >= COMMON
+
+
+def _fit_for_maps(
+    written: Sequence[Utterance], everything: Lexicon, checked: int, base: Card
+) -> Iterator[Utterance]:
+    """Less colours, and less any sentence with a detail that the model has no way to check."""
+    for tiles, words in written:
+        sentence = without_colours(" ".join(words)) or ""
+        words = tuple(sentence.split())
+        if (
+            0 < len(words) <= base.decoding.max_words
+            and max(everything.claims(sentence), default=checked) < checked
+            and not (_PARTICULAR.search(sentence) or stutters(words))
+        ):
+            yield Utterance(tiles, words)
+
+
+def _composed(
+    things: Sequence[Thing],
+    lexicon: Lexicon,
+    tiles: dict[int, tuple[int, ...]],
+    written: Sequence[Utterance],
+    seed: int,
+    most_named: int,
+) -> Iterator[Utterance]:
+    rng, nouns = np.random.default_rng(seed), {thing.attribute.name: thing.noun_phrase for thing in things}
+    plans = [lexicon.most_specific(lexicon.claims(" ".join(utterance.words))) for utterance in written]
+    covered = set(plans) if most_named > 1 else {frozenset([a]) for plan in plans for a in plan}
+    # What the user's sentences name comes up most, since it is what lies beside the new thing.
+    odds = np.bincount([a for plan in plans for a in plan], minlength=len(lexicon)).clip(max=4) + 1.0
+    odds[[lexicon.index[name] for name in {"blank"} & lexicon.index.keys()]] = 0
+    for thing in (thing for thing in sorted(tiles) if tiles[thing]):
+        for _ in range(min(COMPOSED_A_THING, MOST_COMPOSED // len(things)) if most_named > 1 else 1):
+            others = rng.choice(len(lexicon), rng.integers(most_named), p=odds / odds.sum()).tolist()
+            kept = lexicon.most_specific([thing, *others])
+            if kept not in covered:
+                names = [lexicon.names[a] for a in dict.fromkeys([thing, *others]) if a in kept]
+                yield Utterance(tiles[thing], tuple(compose(names, nouns=nouns).split()))
