@@ -175,6 +175,12 @@ def test_a_small_set_still_has_a_validation_part(tmp_path):
         assert splits.count("train") >= count / 3
 
 
+def test_without_holding_out_only_a_stated_split_is_kept(tmp_path):
+    rows = ["image,caption,split", "a.png,Trees.,test", *(f"{n}.png,Trees.," for n in range(30))]
+    (tmp_path / "table.csv").write_text("\n".join(rows))
+    assert splits_of(list_data([tmp_path], hold_out=False)) == {"test": 1, "train": 30}
+
+
 def test_tables_named_for_their_splits_keep_them(tmp_path):
     for name in ("train", "validation", "test"):
         (tmp_path / f"{name}.csv").write_text(f"image,caption\n{name}1.png,Trees.\n{name}2.png,Trees.")

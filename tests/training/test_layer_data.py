@@ -55,6 +55,8 @@ def test_only_corrected_tiles_are_data(out, captioned):
         (fid, ("A solar farm.",), 0.5) for fid in (3, 4)
     ]
     assert {image.split for image in images} == {"train", "val"}
+    written = read_data([write_chips(out, out.with_name("chips"), [])])
+    assert [image.key for image in written] == [image.key for image in images]
     others = uncorrected_tiles([out], 10)
     assert sorted(image.read().tobytes() for image in (*images, *others)) == seen
     assert len(uncorrected_tiles([out], 1)) == 1
@@ -127,6 +129,8 @@ def test_a_web_maps_chips_go_through_files(out, captioned):
     images, others = read_data([table]), uncorrected_tiles([table], 9)
     assert [(image.captions, image.resolution_m) for image in images] == [(("A solar farm.",), 0.5)] * 2
     assert len(others) == 1
+    again = read_data([write_chips(out, out.with_name("again"), [source])], hold_out=False)
+    assert [(image.key, image.split) for image in again] == [(image.key, "train") for image in images]
     for image in (*images, *others):  # a drawing's pixels start where its bounds do
         errors = [np.abs(np.frombuffer(chip, np.uint8) - image.read().ravel().astype(int)) for chip in seen]
         assert min(map(np.mean, errors)) < 3

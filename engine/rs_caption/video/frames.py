@@ -81,7 +81,7 @@ class Video:
                 if frame.time + offset < start - _MISSED_END_S:  # the clock starts again in joined recordings
                     offset = end - frame.time
                 start = max(start, frame.time + offset, 0)
-            end = start + (float(frame.duration * frame.time_base) if frame.duration else usual)
+            end = start + (float(frame.duration * (frame.time_base or 0)) or usual)
             yield frame, start, end
         stream = self._stream
         if (

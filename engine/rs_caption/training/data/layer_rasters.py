@@ -18,7 +18,7 @@ _FOLDERS_UP = 3
 class Imagery:
     scene: Scene
     version: str
-    """Changes when the pixels could."""
+    """Changes when the pixels could. Empty for drawn imagery, which may change at any time."""
     is_whole: bool = True
     """False for a mosaic that has lost sheets."""
 
@@ -37,7 +37,7 @@ class LayerRasters:
         if isinstance(source, InputError):
             raise source.with_traceback(None)
         if source.scene:
-            return Imagery(source.scene, source.place)
+            return Imagery(source.scene, "")
         if record.prefix not in self._imagery:
             self._imagery[record.prefix] = self._open(record, source)
         return self._imagery[record.prefix]

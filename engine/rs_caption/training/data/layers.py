@@ -107,7 +107,9 @@ class _Layer:
             return Entry(
                 name, f"lost {name!a}", partial(_fail, f"{name}: {error}"), row.Index, name, "", written
             )
-        key = digest_of(imagery.version, tile.bounds, tile.size, tile.shape is None, length=24)
+        key = imagery.version and digest_of(
+            imagery.version, tile.bounds, tile.size, tile.shape is None, length=24
+        )
         read = partial(read_chip, name, scene, tile, row.source)
         ground = ground_of(scene, tile, row.valid_share)
         return Entry(

@@ -9,11 +9,11 @@ from rs_caption.training.data import rows
 from rs_caption.training.data.files import read_index
 from rs_caption.training.data.image import Entry
 from rs_caption.training.data.published import read_published
-from rs_caption.training.data.splits import VALIDATION, assign_splits, fill_split
+from rs_caption.training.data.splits import TRAIN, VALIDATION, assign_splits, fill_split
 from rs_caption.training.data.tables import TABLE_SUFFIXES, read_table, split_of_part
 
 
-def list_data(locations: Sequence[Path], protocol: str = "official") -> list[Entry]:
+def list_data(locations: Sequence[Path], protocol: str = "official", hold_out: bool = True) -> list[Entry]:
     """In the data's own order, each with a split."""
     everything, given = [], []
     for location in locations:
@@ -21,9 +21,13 @@ def list_data(locations: Sequence[Path], protocol: str = "official") -> list[Ent
         if not entries:
             raise InputError(f"{location} lists no images. Name a data set that has some.")
         given += [entry for entry in entries if entry.split]
-        assign_splits(entries, protocol)  # one by one, so that `evaluate` finds the same splits
+        if hold_out or protocol != "official":
+            assign_splits(entries, protocol)  # one by one, so that `evaluate` finds the same splits
+        for entry in entries:
+            entry.split = entry.split or TRAIN
         everything += entries
-    fill_split(everything, VALIDATION, given)
+    if hold_out:
+        fill_split(everything, VALIDATION, given)
     return everything
 
 

@@ -11,10 +11,13 @@ from rs_caption.training.data.splits import BORDER, SPLITS, TRAIN, VALIDATION, f
 
 
 def read_data(
-    locations: Sequence[Path], protocol: str = "official", report: Report | None = None
+    locations: Sequence[Path], protocol: str = "official", report: Report | None = None, hold_out: bool = True
 ) -> list[CaptionedImage]:
-    """Every image has captions and can be read. What is left out is logged first."""
-    entries = list_data(_distinct(locations), protocol)
+    """Every image has captions and can be read. What is left out is logged first.
+
+    Without `hold_out`, no split is made: an image that was given none is for training.
+    """
+    entries = list_data(_distinct(locations), protocol, hold_out)
     keep_apart(entries)
     problems.list_empty_captions(entries)
     problems.list_unused(entries)
@@ -22,7 +25,8 @@ def read_data(
     lost = problems.unreadable([entry.image() for entry in entries], report)
     problems.list_lost(list(lost.values()), len(entries))
     entries = [entry for entry in entries if entry.key not in lost]
-    fill_split(entries, VALIDATION, entries)  # its only image may have been lost
+    if hold_out:
+        fill_split(entries, VALIDATION, entries)  # its only image may have been lost
     return [entry.image() for entry in entries]
 
 

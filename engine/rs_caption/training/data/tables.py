@@ -13,6 +13,9 @@ from rs_caption.training.data.rows import IMAGE_COLUMNS, Row, caption_columns
 from rs_caption.training.data.splits import split_in_name, split_named
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson")
+KEY_COLUMN = "rscaptionkey"
+"""A chip that is written anew for each run keeps its key here."""
+
 _IMAGE_FOLDERS = (".", "images", "Images", "imgs")
 _FALSE = ("false", "0", "no")
 
@@ -36,6 +39,7 @@ def read_table(path: Path, rows: Iterable[Row], corrected: bool = True) -> list[
                 "Give all the rows of an image one split, or delete the column."
             )
         entry.split = entry.split or split
+        entry.key = _text(cells.get(KEY_COLUMN)) or entry.key
         entry.written += _captions(cells)
         entry.resolution_m = _resolution(where, _text(cells.get("resolutionm"))) or entry.resolution_m
     return list(entries.values())
