@@ -114,6 +114,11 @@ def test_karpathys_coco_file_trains_on_restval(tmp_path):
             '{"Image": "b.png", "captions": ["Trees.", "Woods."]}\n',
             "utf-8-sig",
         ),
+        (
+            '[{"image": "été/a.png", "caption": "A café, by a road.", "resolution_m": NaN},\n'
+            '{"image": "b.png", "caption": ["Trees.", NaN, "Woods."]}]',
+            "utf-8",
+        ),
     ],
 )
 def test_a_table_reads_the_same_however_it_was_saved(tmp_path, text, encoding):
@@ -254,3 +259,9 @@ def test_rows_that_are_not_corrected_are_background(tmp_path):
     (table := tmp_path / "chips.jsonl").write_text("\n".join(map(json.dumps, rows)))
     assert [Path(image.name).stem for image in read_data([table])] == ["0", "1"]
     assert [(Path(i.name).stem, i.captions) for i in uncorrected_tiles([table], 2)] == [("3", ()), ("5", ())]
+
+
+def test_a_table_of_empty_captions_is_refused(tmp_path):
+    (tmp_path / "table.csv").write_text("image,caption\na.png,\nb.png,-")
+    with pytest.raises(InputError, match="No image has both a caption"):
+        read_data([tmp_path])

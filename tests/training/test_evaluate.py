@@ -10,6 +10,7 @@ from PIL import Image
 from rs_caption.cli import main
 from rs_caption.errors import InputError, ModelError
 from rs_caption.model import read_card
+from rs_caption.model.card import built_in_names
 from rs_caption.training import metrics, trained_on
 from rs_caption.training.data import read_data
 from rs_caption.training.evaluation import read_split
@@ -159,6 +160,11 @@ def test_a_folder_without_the_record_is_scored_and_a_damaged_one_is_not(data, tr
     record.unlink()
     result = evaluate(data, "--model", trained.folder)
     assert (result.exit_code, "does not record its training images" in result.stderr) == (0, True)
+
+
+@pytest.mark.parametrize("name", built_in_names())
+def test_a_built_in_model_has_a_small_record(name):
+    assert 200_000 < len(read_card(name).read(trained_on.FILE)) < 300_000
 
 
 @pytest.mark.parametrize("name", ["rsicd", "ucm"])

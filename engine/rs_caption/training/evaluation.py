@@ -25,6 +25,7 @@ def read_split(data: Path, name: str | None, protocol: str = "official") -> Spli
     names = sorted({entry.split for entry in entries if entry.captions})
     name = split_named(name or (names[0] if len(names) == 1 else TEST))
     chosen = {place: entry for place, entry in enumerate(entries) if name in (entry.split, EVERY_SPLIT)}
+    problems.list_unused([entry for place, entry in enumerate(entries) if place not in chosen])
     problems.list_empty_captions(list(chosen.values()))
     if split := {place: entry.image() for place, entry in chosen.items() if entry.captions}:
         return split

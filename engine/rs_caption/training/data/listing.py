@@ -80,16 +80,14 @@ def _entries(index: Path) -> list[Entry]:
         if getattr(error, "msg", "") == "Extra data":
             return read_table(index, _rows(index))
         raise InputError(f"{index} is not valid JSON in UTF-8: {error}") from error
-    if isinstance(document, list):
-        items = (rows.object_row(f"{index}, item {number}", item) for number, item in enumerate(document, 1))
-        return read_table(index, items)
-    return read_published(index, document)
+    return read_table(index, _rows(index)) if isinstance(document, list) else read_published(index, document)
 
 
 def _rows(index: Path) -> list[rows.Row]:
     text = rows.decoded(index, read_index(index))
-    return list((rows.json_rows if text.lstrip().startswith("{") else rows.csv_rows)(index, text))
+    reader = {"{": rows.json_rows, "[": rows.array_rows}.get(text.lstrip()[:1], rows.csv_rows)
+    return list(reader(index, text))
 
 
 def _is_layer(index: Path) -> bool:
-    return index.suffix.lower() == ".gpkg"
+    return index.suffix.lower() in (".gpkg", ".geojson", ".parquet", ".shp")  # the rest get advice

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from rs_caption.errors import InputError
 from rs_caption.training.data import problems
 from rs_caption.training.data.image import CaptionedImage, Report, evenly
 from rs_caption.training.data.listing import list_data, list_uncorrected
@@ -22,6 +23,8 @@ def read_data(
     problems.list_empty_captions(entries)
     problems.list_unused(entries)
     entries = [entry for entry in entries if entry.captions and entry.split in (*SPLITS, BORDER)]
+    if not entries:
+        raise InputError("No image has both a caption and a split to learn from. Check those columns.")
     lost = problems.unreadable([entry.image() for entry in entries], report)
     problems.list_lost(list(lost.values()), len(entries))
     entries = [entry for entry in entries if entry.key not in lost]

@@ -57,13 +57,21 @@ def json_rows(path: Path, text: str) -> Iterator[Row]:
         if line.strip():
             where = f"{path}, line {number}"
             try:
-                yield object_row(where, json.loads(line))
+                yield _object_row(where, json.loads(line))
             except (ValueError, RecursionError) as error:
                 reason = getattr(error, "msg", error)
                 raise InputError(f"{where} is not valid JSON ({reason}). Give one object a line.") from error
 
 
-def object_row(where: str, value: object) -> Row:
+def array_rows(path: Path, text: str) -> Iterator[Row]:
+    try:
+        items = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid JSON: {error}") from error
+    return (_object_row(f"{path}, item {number}", item) for number, item in enumerate(items, 1))
+
+
+def _object_row(where: str, value: object) -> Row:
     cells = {column_name(name): cell for name, cell in value.items()} if isinstance(value, dict) else {}
     if not cells.keys() & IMAGE_COLUMNS:
         raise InputError(f'{where} should be an object such as {{"image": "a.jpg", "caption": "…"}}.')

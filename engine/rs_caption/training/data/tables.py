@@ -1,8 +1,10 @@
 """Tables with an `image` and a `caption` column."""
 
+import math
 import os
 import posixpath
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +19,7 @@ KEY_COLUMN = "rscaptionkey"
 """A chip that is written anew for each run keeps its key here."""
 
 _IMAGE_FOLDERS = (".", "images", "Images", "imgs")
+_BLANK = ("nan", "na", "n/a", "#n/a", "null")  # as pandas, R and spreadsheets write it
 _FALSE = ("false", "0", "no")
 
 
@@ -67,13 +70,14 @@ def _captions(cells: dict[str, Any]) -> list[str]:
 
 
 def _resolution(where: str, text: str) -> float | None:
-    try:
-        if not text or 0 < float(text.replace(",", ".")) < 1e6:
-            return float(text.replace(",", ".")) if text else None
-    except ValueError:
-        pass
+    if not text:
+        return None
+    with suppress(ValueError):
+        if 0 < (metres := float(text.removesuffix("m").replace(",", "."))) < math.inf:
+            return metres
     raise InputError(f'{where}: resolution_m should be metres a pixel, such as 0.5, not "{text[:40]}".')
 
 
 def _text(cell: object) -> str:
-    return "" if cell is None else str(cell).strip()
+    text = "" if cell is None else str(cell).strip()
+    return "" if text.lower() in _BLANK else text
