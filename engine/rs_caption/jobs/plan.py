@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from rs_caption.errors import InputError
 from rs_caption.jobs.feature_work import share_features
 from rs_caption.jobs.inputs import find_sources
-from rs_caption.jobs.polygons import Polygons, load_area
+from rs_caption.jobs.polygons import Polygons
 from rs_caption.jobs.register import File, Register
 from rs_caption.jobs.request import Request
 from rs_caption.jobs.shape import fits_layer, layer_shape
@@ -22,7 +22,7 @@ from rs_caption.layer.database import Database, connect
 from rs_caption.layer.reading import info_of
 from rs_caption.layer.schema import RESERVED_NAMES, STAC_FIELD, Origin
 from rs_caption.model.card import built_in_names, read_card
-from rs_caption.raster import Grid
+from rs_caption.raster import Grid, read_area
 
 OnScan = Callable[[int, int], None]
 """Told how many of how many files have been looked at."""
@@ -50,7 +50,7 @@ class Plan:
         self.found = find_sources(request.inputs, ignored=[request.store])
         self.failures = list(self.found.failures)
         self.own_fields = {STAC_FIELD: "TEXT"} if any(source.item_id for source in self.found.sources) else {}
-        self.area = None if request.aoi is None else load_area(request.aoi)
+        self.area = None if request.aoi is None else read_area(request.aoi)
         self.polygons = None
         if request.polygons is not None:
             self.polygons = Polygons(request.polygons, [*RESERVED_NAMES, *self.own_fields])

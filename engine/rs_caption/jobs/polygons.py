@@ -12,7 +12,7 @@ import shapely
 
 from rs_caption.jobs.source import digest_of
 from rs_caption.jobs.worker import timestamp
-from rs_caption.raster import Area, Features, area_of, read_area, read_features
+from rs_caption.raster import Features, read_features
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame, GeoSeries
@@ -39,10 +39,6 @@ _KINDS: dict[str, tuple[str, Callable[[Any], Any]]] = {
     "datetime64": ("DATETIME", timestamp),
     "bytes": ("BLOB", bytes),
 }
-
-
-def load_area(given: Vector) -> Area:
-    return read_area(given) if isinstance(given, str | PathLike) else area_of(given)
 
 
 class Polygons:

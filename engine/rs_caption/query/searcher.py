@@ -18,7 +18,7 @@ from rs_caption.query.layers import IndexedLayer, Layers
 from rs_caption.query.parsing import parse
 from rs_caption.query.scoring import MATCH, Question
 from rs_caption.query.segment import Segment
-from rs_caption.raster import Area, area_of, read_area
+from rs_caption.raster import Area, read_area
 
 Aoi: TypeAlias = str | os.PathLike[str] | GeoDataFrame | GeoSeries | Area
 Slice = tuple[IndexedLayer, Segment, NDArray[np.bool_] | None]
@@ -51,7 +51,7 @@ class Searcher:
     ) -> list[Hit]:
         if not isinstance(top, Integral) or top < 1:
             raise OptionError("--top must be a whole number, 1 or more.")
-        slices = list(_slices(layers, _area(aoi), (where or "").strip() or None))
+        slices = list(_slices(layers, None if aoi is None else read_area(aoi), (where or "").strip() or None))
         example = self._example(layers, like.strip()) if like else None
         query = parse(text or "")
         if not (example or query.subjects):
@@ -92,12 +92,6 @@ class Searcher:
         raise InputError(
             f"{self.layers.path} has no captioned tile {tile_id!r}. Give --like a value of tile_id."
         )
-
-
-def _area(aoi: Aoi | None) -> Area | None:
-    if aoi is None or isinstance(aoi, Area):
-        return aoi
-    return area_of(aoi) if isinstance(aoi, GeoDataFrame | GeoSeries) else read_area(aoi)
 
 
 def _slices(layers: Sequence[IndexedLayer], area: Area | None, where: str | None) -> Iterator[Slice]:

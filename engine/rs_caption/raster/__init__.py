@@ -18,7 +18,7 @@ from .scene import Drawing, Scene, open_mosaic, open_scene
 from .shapes import tile_around
 from .storage import Source
 from .tiles import Block, Tile
-from .vectors import Area, area_of, read_area
+from .vectors import Area, read_area
 
 __all__ = [
     "RASTER_SUFFIXES",
@@ -35,7 +35,6 @@ __all__ = [
     "Source",
     "Tile",
     "Tiling",
-    "area_of",
     "assign_features",
     "drawn_scene",
     "open_mosaic",

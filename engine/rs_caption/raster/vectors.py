@@ -3,6 +3,7 @@
 import warnings
 from dataclasses import dataclass
 from functools import partial
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -36,11 +37,13 @@ class Area:
         object.__setattr__(self, "crs", str(self.crs))
 
 
-def read_area(location: Location) -> Area:
-    return area_of(read_vectors(location), public_name(location))
-
-
-def area_of(shapes: "GeoDataFrame | GeoSeries", name: str = "The area") -> Area:
+def read_area(given: "Location | GeoDataFrame | GeoSeries | Area") -> Area:
+    if isinstance(given, Area):
+        return given
+    if isinstance(given, str | PathLike):
+        shapes, name = read_vectors(given), public_name(given)
+    else:
+        shapes, name = given, "The area"
     crs = crs_of(shapes, name)
     return Area(shapely.union_all(repair(shapes.geometry.to_numpy())), crs)
 
