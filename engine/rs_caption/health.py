@@ -4,14 +4,26 @@ import platform
 import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from importlib import import_module, metadata
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from rs_caption.cache import cache_folder
 from rs_caption.errors import RsCaptionError
 
+if TYPE_CHECKING:
+    from rs_caption.model.hub import Pretrained
+
 LIBRARIES = ("numpy", "onnxruntime", "rasterio", "pyproj", "pyogrio", "geopandas")
-EXTRAS = {"torch": "torch", "evaluate": "pycocoevalcap", "dask": "distributed", "parquet": "pyarrow"}
+# Each extra, and the packages that show it is there.
+EXTRAS = {
+    "learn": ("torch", "onnx", "matplotlib"),
+    "torch": ("torch", "timm"),
+    "evaluate": ("pycocoevalcap",),
+    "video": ("av",),
+    "dask": ("distributed",),
+    "parquet": ("pyarrow",),
+}
 
 
 @dataclass(frozen=True)
@@ -36,7 +48,7 @@ def examine(model: str) -> Iterator[Finding]:
     yield (cache := _tried("cache", _cache, "Set RS_CAPTION_CACHE to a folder that you can write to"))
     yield from _devices()
     if cache.status == "ok":
-        yield from _model(model)
+        yield from _models(model)
 
 
 def _library(name: str) -> Finding:
@@ -48,7 +60,8 @@ def _library(name: str) -> Finding:
 
 def _extra(extra: str) -> Finding:
     try:
-        return Finding(f"extra: {extra}", f"{EXTRAS[extra]} {metadata.version(EXTRAS[extra])}")
+        versions = [f"{package} {metadata.version(package)}" for package in EXTRAS[extra]]
+        return Finding(f"extra: {extra}", ", ".join(versions))
     except metadata.PackageNotFoundError:
         return Finding(f"extra: {extra}", f'not installed; if you need it: pip install ".[{extra}]"', "note")
 
@@ -75,27 +88,40 @@ def _devices() -> Iterator[Finding]:
     yield Finding("device", next((gpu.device for gpu in gpus if not gpu.problem), "cpu"))
 
 
-def _model(model: str) -> Iterator[Finding]:
+def _models(chosen: str) -> Iterator[Finding]:
+    """The built-in ones too, since the plugin may use any of them."""
+    from rs_caption.model import hub
+    from rs_caption.model.card import built_in_names
+
+    yield from map(_pretrained, hub.PRETRAINED)
+    for model in dict.fromkeys([chosen, *built_in_names()]):
+        yield _tried("model", partial(_trial, model), "Install RS Caption again")
+
+
+def _pretrained(file: "Pretrained") -> Finding:
+    from rs_caption.model.hub import fetch
+
+    if file.path.is_file():
+        return _tried(file.local_name, lambda: str(fetch(file)), "")
+    return Finding(file.local_name, f"not here yet; {_how_to_get(file)}", "note")
+
+
+def _trial(model: str) -> str:
     import numpy as np
 
-    from rs_caption.model import hub, load_captioner, read_card
+    from rs_caption.model import load_captioner, read_card
+    from rs_caption.model.encoders import pretrained_file
 
-    for file in hub.PRETRAINED:
-        if file.path.is_file():
-            yield _tried(file.local_name, lambda file=file: str(hub.fetch(file)), "")  # type: ignore[misc]
-        else:
-            advice = f"it is fetched on first use. Offline, save {file.url} as {file.path}"
-            yield Finding(file.local_name, f"not here yet; {advice}", "note")
+    card = read_card(model)
+    if not (backbone := pretrained_file(card.backbone)).path.is_file():
+        return f"{card.name} ({card.digest}); not run, for want of its backbone: {_how_to_get(backbone)}"
+    captioner = load_captioner(model)
+    captioner.caption([np.zeros((224, 224, 3), np.uint8)])
+    return f"{card.name} ({card.digest}) captions a test chip on {captioner.device}"
 
-    def trial() -> str:
-        card = read_card(model)
-        if not hub.backbone_file(card.backbone.repo).path.is_file():
-            return f"{card.name} ({card.digest}); not run, for want of its backbone"
-        captioner = load_captioner(model)
-        captioner.caption([np.zeros((224, 224, 3), np.uint8)])
-        return f"{card.name} ({card.digest}) captions a test chip on {captioner.device}"
 
-    yield _tried("model", trial, "Install RS Caption again")
+def _how_to_get(file: "Pretrained") -> str:
+    return f"it is fetched on first use. Offline, save {file.url} as {file.path}"
 
 
 def _tried(subject: str, check: Callable[[], str], advice: str) -> Finding:

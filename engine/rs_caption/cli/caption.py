@@ -31,7 +31,7 @@ from rs_caption.jobs.limits import MAX_TILES
 @click.option("--elevation", metavar="METRES|DEM", help="The terrain's height, for rasters placed by RPCs.")
 @options.model
 @options.device
-@click.option("--workers", metavar="N", type=int, help="Local processes.  [default: 1, or one a GPU]")
+@click.option("--workers", metavar="N", type=int, help="Local processes.  [default: 1, or what GPUs need]")
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster, such as tcp://host:8786.")
 @click.option("--recaption", is_flag=True, help="Replace the captions in OUT, and keep the corrections.")
 @click.option("--overwrite", is_flag=True, help="Start the layer afresh, unless it holds corrections.")

@@ -28,7 +28,7 @@ def seconds_a_tile(request: Request, model: ModelChoice) -> float:
     captioner = load_captioner(model.name, model.device)
     count = max(_TRIAL_CHIPS, captioner.batch_size)
     chips = list(np.random.default_rng(0).integers(0, 256, (count, 224, 224, 3), np.uint8))
-    captioner.caption(chips[:1], [0.5])  # the first call is slow
+    captioner.caption(chips[: captioner.batch_size])  # each thread's first call is slow
     start = time.perf_counter()
     captioner.caption(chips, [0.5] * count)
     seconds = (time.perf_counter() - start) / count
