@@ -21,6 +21,10 @@ class Cost:
     megabytes: float
     """The highest resident memory, sampled 50 times a second."""
 
+    @property
+    def rate(self) -> float:
+        return self.tiles / self.seconds
+
     def __str__(self) -> str:
         return f"{self.tiles:,} tiles in {self.seconds:.1f} s, {self.megabytes:.0f} MB"
 
@@ -32,6 +36,9 @@ class Report:
     def figure(self, name: str, value: object) -> None:
         click.echo(f"{name:<44}{value}")
 
+    def skipped(self, name: str, reason: str) -> None:
+        self.figure(name, f"not measured: {reason}")
+
     def at_least(self, name: str, value: float, target: float) -> None:
         self._judge(name, value, f"at least {target:g}", value >= target)
 
@@ -40,11 +47,11 @@ class Report:
 
     def _judge(self, name: str, value: float, target: str, is_met: bool) -> None:
         self.all_met &= is_met
-        self.figure(name, f"{value:.3g} ({target}: {'met' if is_met else 'MISSED'})")
+        self.figure(name, f"{value:,.{3 if value < 100 else 0}f} ({target}: {'met' if is_met else 'MISSED'})")
 
 
-def run_job(source: Path, device: str) -> Cost:
-    options = ["-o", f"{source}.gpkg", "--device", device, "--progress", "json"]
+def run_job(source: Path, device: str, model: str = "default") -> Cost:
+    options = ["-o", f"{source}.{model}.gpkg", "--model", model, "--device", device, "--progress", "json"]
     events, seconds, megabytes = run_command("caption", str(source), *options)
     return Cost(json.loads(events[-1])["captioned"], seconds, megabytes)
 

@@ -36,7 +36,16 @@ def write_raster(path: Path, picture: Picture, tiles: int, *, is_tiled: bool = T
     columns = (np.arange(width) + number * 97) % picture.shape[2]
     path.parent.mkdir(exist_ok=True)
     with rasterio.open(
-        path, "w", "GTiff", width, height, 3, dtype="uint8", bigtiff="if_safer", **profile
+        path,
+        "w",
+        "GTiff",
+        width,
+        height,
+        3,
+        dtype="uint8",
+        bigtiff="if_safer",
+        num_threads="all_cpus",
+        **profile,
     ) as out:
         for top in range(0, height, _ROWS_AT_ONCE):
             lines = (np.arange(top, min(top + _ROWS_AT_ONCE, height)) + number * 53) % picture.shape[1]

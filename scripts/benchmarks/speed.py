@@ -1,54 +1,82 @@
-"""A whole job, beside the bare encoder and the paper's encoder."""
+"""A whole job, beside the bare encoder, the paper's encoder and a small vision-language model."""
 
-import subprocess
 import time
-from itertools import islice
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import cycle, islice
 from pathlib import Path
+from statistics import fmean, harmonic_mean
 
-import click
-
-from benchmarks.measuring import Report, run_job
-from benchmarks.rasters import Picture, write_raster
-from rs_caption.model import load_captioner
+from benchmarks.baselines import Baselines
+from benchmarks.measuring import Cost, Report, run_job
+from rs_caption.model import Captioner
+from rs_caption.model.chips import Chip
 from rs_caption.raster import Grid, open_scene, read_chips
 
+_VLM_CHIPS = 20
+_GPU_BATCHES = 40
 
-def measure_speed(
-    report: Report, folder: Path, picture: Picture, tiles: int, chips: int, device: str, vgg_python: str
+
+def measure_cpu(
+    report: Report, raster: Path, captioners: dict[str, Captioner], count: int, baselines: Baselines
 ) -> None:
-    raster = write_raster(folder / "speed.tif", picture, tiles)
-    paper = _vgg_rate(vgg_python, max(1, chips // 4), device)
-    encoder = _encoder_rate(raster, chips, device)
-    cost = run_job(raster, device)
-    job = cost.tiles / cost.seconds
-    report.figure("Whole job", f"{job:.1f} tiles/s ({cost})")
-    report.figure("Bare encoder, on chips in memory", f"{encoder:.1f} chips/s")
-    report.figure("VGG16, eager float32, one chip at a time", f"{paper:.1f} chips/s")
-    report.at_least("Job / bare encoder", job / encoder, 0.7)
-    report.at_least("Job / VGG16", job / paper, 2.5)
-    report.at_most("Job's peak memory, GB", cost.megabytes / 1000, 1)
+    chips = _chips_of(raster, count)
+
+    def yardsticks() -> dict[str, float]:
+        rates = {name: _rate(captioner.encode, chips[: count // 2]) for name, captioner in captioners.items()}
+        return {**rates, "VGG16": baselines.vgg_rate(max(1, count // 8))}
+
+    before = yardsticks()  # and again afterwards, since a machine's speed drifts
+    jobs = {name: run_job(raster, "cpu", name) for name in captioners}
+    rates = {name: harmonic_mean([before[name], rate]) for name, rate in yardsticks().items()}
+    for name, job in jobs.items():
+        _show(report, name, job, rates[name])
+        report.at_most("  peak memory, GB", job.megabytes / 1000, 1)
+    report.figure("VGG16, eager float32, one chip at a time", f"{rates['VGG16']:.2f} chips/s")
+    report.at_least("default job / its bare encoder", jobs["default"].rate / rates["default"], 0.85)
+    report.at_least("default job / VGG16", jobs["default"].rate / rates["VGG16"], 5)
+    if "fast" in jobs:
+        report.at_least("fast job / VGG16", jobs["fast"].rate / rates["VGG16"], 15)
+    if not baselines.vlm_python:
+        report.skipped("SmolVLM-256M", "it needs --vlm-python")
+        return
+    _, *timed = baselines.vlm_captions([chips[0], *chips[:: max(1, count // _VLM_CHIPS)][:_VLM_CHIPS]])
+    vlm = 1 / fmean(one["seconds"] for one in timed)
+    report.figure("SmolVLM-256M, without image splitting", f"{vlm:.3f} chips/s ({len(timed)} chips)")
+    report.at_least("default job / SmolVLM", jobs["default"].rate / vlm, 50)
 
 
-def _encoder_rate(raster: Path, count: int, device: str) -> float:
+def measure_gpu(
+    report: Report, raster: Path, captioners: dict[str, Captioner], count: int, device: str
+) -> None:
+    """The targets are those of an H100 with 16 cores."""
+    distinct = _chips_of(raster, count)
+    for name, captioner in captioners.items():
+        chips = list(islice(cycle(distinct), _GPU_BATCHES * captioner.batch_size))
+        captioned = _rate(partial(_caption_as_tiles, captioner), chips)
+        job = run_job(raster, device, name)
+        _show(report, name, job, _rate(captioner.encode, chips))
+        report.at_least("  chips/s from memory to captions", captioned, 5000)
+        report.at_least("  tiles/s for the whole job", job.rate, 3000)
+
+
+def _caption_as_tiles(captioner: Captioner, chips: Sequence[Chip]) -> None:
+    captioner.caption(chips, [0.5] * len(chips))
+
+
+def _show(report: Report, name: str, job: Cost, encoder_rate: float) -> None:
+    report.figure(f"{name}: whole job", f"{job.rate:.1f} tiles/s ({job})")
+    report.figure("  bare encoder, on chips in memory", f"{encoder_rate:.1f} chips/s")
+
+
+def _chips_of(raster: Path, count: int) -> list[Chip]:
     scene = open_scene(raster)
     pixels = (chip.pixels for block in Grid(scene).blocks() for chip in read_chips(scene, block.tiles))
-    chips = list(islice(pixels, count))
-    captioner = load_captioner(device=device)
-    batches = [
-        chips[start : start + captioner.batch_size] for start in range(0, len(chips), captioner.batch_size)
-    ]
-    captioner.encode(batches[0])
+    return list(islice(pixels, count))
+
+
+def _rate(work: Callable[[Sequence[Chip]], object], chips: Sequence[Chip]) -> float:
+    work(chips[: max(2, len(chips) // 16)])  # the first calls are slow
     start = time.perf_counter()
-    for batch in batches:
-        captioner.encode(batch)
+    work(chips)
     return len(chips) / (time.perf_counter() - start)
-
-
-def _vgg_rate(python: str, count: int, device: str) -> float:
-    """In a process of its own, which may have another torch and shares no threads with ours."""
-    command = [python, str(Path(__file__).with_name("vgg.py")), str(count), device]
-    result = subprocess.run(command, capture_output=True, text=True, check=False)
-    if result.returncode:
-        reason = result.stderr.strip().rpartition("\n")[2]
-        raise click.ClickException(f'VGG16 needs the "benchmark" extra, or --vgg-python ({reason}).')
-    return float(result.stdout)
