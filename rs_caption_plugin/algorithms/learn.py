@@ -74,8 +74,8 @@ class Learn(OnCaptionLayers):
 
     def work(self, values: Values, context: QgsProcessingContext, feedback: QgsProcessingFeedback) -> Values:
         overwrite = self.parameterAsBoolean(values, "OVERWRITE", context)
-        result = self._layers.learn(read_model(self, values, context), self._output, overwrite, feedback)
-        for line in _describe(result["base"], result["learnt"]):
+        learnt = self._layers.learn(read_model(self, values, context), self._output, overwrite, feedback)
+        for line in _describe(learnt):
             feedback.pushInfo(line)
         saved = tr('The new model is in {folder}, and under "Model" in the RS Caption panel.')
         feedback.pushInfo(saved.format(folder=self._output))
@@ -83,14 +83,16 @@ class Learn(OnCaptionLayers):
             feedback.pushInfo(tr('To apply it to these layers, run "Caption again with another model".'))
         elif problem := self.recaption(str(self._output), feedback)[1]:
             feedback.reportError(tr("The model is saved, but not all is captioned again.") + f" {problem}")
-        learnt = result["learnt"]
         return {"OUTPUT": str(self._output), "TILES": learnt["tiles"], "WORDS": "; ".join(learnt["words"])}
 
 
-def _describe(base: str, learnt: Message) -> Iterator[str]:
+def _describe(learnt: Message) -> Iterator[str]:
     source = tr('Learnt from your corrections of {tiles}, starting from the model "{base}".')
-    yield source.format(tiles=count_tiles(learnt["tiles"]), base=base)
+    yield source.format(tiles=count_tiles(learnt["tiles"]), base=learnt["base"])
     yield tr("New words: {words}.").format(words=", ".join(learnt["words"]) or tr("none"))
+    for word, test in learnt["held_out"].items():
+        text = tr('"{word}": with each of its {tiles} left out in turn, the model finds {found:.0%} of them.')
+        yield text.format(word=word, tiles=count_tiles(test["tiles"]), found=test["found"])
     if learnt["skipped_words"]:
         skipped = tr(
             "Not learnt, as fewer than {count} tiles name them: {words}. Correct more, and learn again."

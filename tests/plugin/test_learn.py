@@ -27,6 +27,8 @@ from qgis.PyQt.QtWidgets import QTextEdit
 from qgis.utils import iface
 from scenes import add_parcels, box, write_scene
 
+from rs_caption_plugin.captioning.layers import show_layer
+
 PATIENCE = 900
 TAUGHT = "There is a vineyard."
 
@@ -99,10 +101,11 @@ def test_it_learns_from_a_web_map_and_a_file_together(serve_map, scene, tmp_path
         "AREA": add_parcels(estate=box(1, 1, 3, 3)),
         "OUTPUT": str(tmp_path / "web.gpkg"),
     }
-    drawn = iface.addVectorLayer(processing.run("rscaption:caption_raster", values)["OUTPUT"], "", "ogr")
+    processing.run("rscaption:caption_raster", values)
+    drawn = show_layer(tmp_path / "web.gpkg")
     taught = correct_vineyards(drawn)
     command_line("caption", scene.source(), "-o", tmp_path / "file.gpkg")
-    read = iface.addVectorLayer(str(tmp_path / "file.gpkg"), "", "ogr")
+    read = show_layer(tmp_path / "file.gpkg")
     type_corrections(read, "There is a zeppelin.", 1)
     assert read.commitChanges()
     before = rows(file_of(drawn))

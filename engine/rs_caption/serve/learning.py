@@ -58,7 +58,7 @@ def learn(
             for number, layer in enumerate(corrected)
         ]
         card = train(data, Path(output), base=base, overwrite=overwrite, report=report)
-    return {"base": base_name, "learnt": card.about["learnt"]}
+    return {"base": base_name, **card.about["learnt"], "held_out": card.about["held_out"]}
 
 
 def _has_corrections(layer: Path) -> bool:
