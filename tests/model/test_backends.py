@@ -74,7 +74,7 @@ def test_a_device_with_no_room_gets_advice(captioner, drawn_chips):
 
 def test_the_torch_back_end_captions_by_itself_and_alike_in_any_batch(captioner, drawn_chips):
     backend = TorchBackend(captioner.card, "cpu", half=False)
-    backend.batch_size = 8  # two chips a call of the encoder
+    backend.batch_size = 16  # two chips a call of the encoder
     in_torch = Captioner(captioner.card, backend, "torch")
     (alone,) = in_torch.caption(drawn_chips[2:3])
     assert alone.tags[0] == "water"

@@ -40,7 +40,7 @@ def local_pool(
     devices = assign_devices(model.device, workers, gpus, tiles, Machine.this_one())
     if len(devices) > 1:
         return _processes([replace(model, device=device) for device in devices])
-    readers = min(usable_cores() // (2 if gpus else 4), _MOST_READERS) or 1
+    readers = min(usable_cores() // 4, _MOST_READERS) or 1
     return _threads(model, readers if all(source.is_local for source in sources) else _MOST_READERS)
 
 

@@ -72,11 +72,13 @@ class _Step(NamedTuple):
 
 
 def _in_batches(steps: Iterable[_Step], batch_size: int) -> Iterator[list[_Step]]:
-    """Of up to so many tiles, or of one larger block."""
+    """Of up to so many tiles, or of one block that is larger or may be slow to come."""
     batch: list[_Step] = []
     tiles = 0
     for step in steps:
-        more = len(step.task.tiles) if step.task else 0
+        more = 0
+        if step.task:
+            more = len(step.task.tiles) if step.task.is_local else batch_size
         if more and tiles and tiles + more > batch_size:
             yield batch
             batch, tiles = [], 0

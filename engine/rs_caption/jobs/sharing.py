@@ -12,7 +12,7 @@ import psutil
 from rs_caption.model.devices import Gpu, usable_cores
 
 # What a further worker on a GPU needs, and the work that repays its start.
-_CORES, _MEMORY, _GPU_MEMORY, _TILES = 2, 4 << 30, 5 << 30, 4000
+_CORES, _MEMORY, _GPU_MEMORY, _TILES = 2, 4 << 30, 5 << 30, 5000
 
 
 class Machine(NamedTuple):

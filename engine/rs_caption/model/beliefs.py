@@ -50,9 +50,10 @@ class Beliefs:
 
         Truth is the chance of naming a main thing, and nothing absent.
         """
+        named = np.ascontiguousarray(named.swapaxes(-1, -2))  # NumPy is slow to reduce a short last axis
         present, main, gain = (
-            (values if among is None else np.take_along_axis(values, among, 1))[:, None]
+            (values if among is None else np.take_along_axis(values, among, 1))[..., None]
             for values in (self.present, self._family_main, self._gain)
         )
-        truth = np.where(named, present, 1).prod(2) * (1 - np.where(named, 1 - main, 1).prod(2))
-        return truth, truth + self._coverage_weight * np.where(named, gain - PADDING, 0).sum(2)
+        truth = np.where(named, present, 1).prod(1) * (1 - np.where(named, 1 - main, 1).prod(1))
+        return truth, truth + self._coverage_weight * np.where(named, gain - PADDING, 0).sum(1)

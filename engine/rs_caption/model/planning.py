@@ -76,7 +76,7 @@ def _best_plans(beliefs: Beliefs, count: int) -> tuple[Flags, Flags]:
     bits = 1 << np.arange(candidates.shape[1])
     is_parent = beliefs.families[candidates][:, :, None] == candidates[:, None]
     rivals = np.where(is_real, (is_parent @ bits) & ~bits, bits)
-    is_sound = ~(choices & (rivals[:, None] & (choices @ bits)[:, None] != 0)).any(2)
+    is_sound = ~((rivals[..., None] & (choices @ bits) != 0) & choices.T).any(1)
     worth = np.where(is_sound, beliefs.judge(choices, candidates)[1], -np.inf)
     best = np.argsort(-worth, axis=1, kind="stable")[:, :count]
     plans = np.zeros((*best.shape, beliefs.present.shape[1]), bool)

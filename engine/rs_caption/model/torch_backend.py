@@ -22,9 +22,10 @@ from rs_caption.model.torch_chips import prepared_on
 log = logging.getLogger(__name__)
 
 # A word's step launches as many kernels for one chip as for hundreds.
-BATCH_SIZES = {"cpu": 4, "mps": 64, "cuda": 256}
+BATCH_SIZES = {"cpu": 4, "mps": 128, "cuda": 512}
+_LARGE_GPU_BYTES = 20 << 30
 # The encoder needs far more memory a chip, and fills a GPU with fewer.
-_ENCODER_CALLS_A_BATCH = 4
+_ENCODER_CALLS_A_BATCH = 8
 _LACK_OF_MEMORY = re.compile("out of memory|allocate memory|ALLOC_FAILED")
 
 
@@ -33,6 +34,8 @@ class TorchBackend:
         self._card, self._device = card, torch.device(device)
         self.arrays = Arrays(torch, self._device)
         self.batch_size = BATCH_SIZES[self._device.type]
+        if self._device.type == "cuda" and torch.cuda.mem_get_info(self._device)[1] >= _LARGE_GPU_BYTES:
+            self.batch_size *= 2
         self.encoder = StoredEncoder.of(card).in_torch(self._device, torch.float16 if half else torch.float32)
         # The heads are a twentieth of the work, and float32 keeps close calls between words as on the CPU.
         self._heads = Heads.trained(card).to(self._device)
@@ -41,7 +44,7 @@ class TorchBackend:
     def in_passes(self, work: Callable[[slice], list[Result]], count: int) -> list[Result]:
         results: list[Result] = []
         start = 0
-        with self._turn:
+        with self._turn, torch.inference_mode():
             while start < count:
                 try:
                     results += work(slice(start, start + self.batch_size))

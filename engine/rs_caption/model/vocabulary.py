@@ -18,6 +18,7 @@ class Vocabulary:
     def __init__(self, words: Sequence[str], trigrams: NDArray[np.uint16], lexicon: Lexicon) -> None:
         """A row of `trigrams` is a voice, and three words that one of its training sentences has in a row."""
         self.words, self.trigrams = words, trigrams
+        self._spellings = np.array(words, object)
         self.index = {word: index for index, word in enumerate(words)}
         self.colours = np.array([word in COLOURS for word in words])
         self.once_only = np.array([word not in REPEATABLE for word in words])
@@ -36,6 +37,9 @@ class Vocabulary:
 
     def __len__(self) -> int:
         return len(self.words)
+
+    def spelt(self, numbers: NDArray[np.int64]) -> NDArray[np.object_]:
+        return self._spellings[numbers]
 
     def mentions(self, sentences: NDArray[np.int64]) -> NDArray[np.int64]:
         """How often each row of word numbers names each attribute: `Lexicon.mentions`, for many at once."""
