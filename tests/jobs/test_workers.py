@@ -39,12 +39,12 @@ def test_workers_share_out_the_gpus(workers, free_gb, tiles, machine, expected):
 
 def test_blocks_of_many_files_share_a_batch_and_a_bad_one_fails_alone(tmp_path, out, monkeypatch):
     files = [
-        make_raster(tmp_path / f"{number}.tif", 2, at=(2 * number, 0), seed=number) for number in range(4)
+        make_raster(tmp_path / f"{number}.tif", 2, at=(2 * number, 0), seed=number) for number in range(5)
     ]
     damage_block(files[1], 1)
     monkeypatch.setattr("rs_caption.model.loading.usable_cores", lambda: 1)
     job(*files, "-o", tmp_path / "singly.gpkg", status=1)
-    monkeypatch.setattr("rs_caption.model.loading.usable_cores", lambda: 6)
+    monkeypatch.setattr("rs_caption.model.loading.usable_cores", lambda: 4)  # batches of eight tiles
     stored = []
 
     def count_rows(event):
@@ -52,10 +52,10 @@ def test_blocks_of_many_files_share_a_batch_and_a_bad_one_fails_alone(tmp_path, 
             stored.append(len(sql(out, "SELECT 1 FROM captions")))
 
     run(Request(files, out), count_rows)
-    assert stored == [5, 5, 5, 7] and rows(out) == rows(tmp_path / "singly.gpkg")
+    assert stored == [7, 7, 7, 7, 9] and rows(out) == rows(tmp_path / "singly.gpkg")
     assert [failure["source"] for failure in failures(out)] == [str(files[1])]
     make_raster(files[1], 2, at=(2, 0), seed=1)
-    assert job(*files, "-o", out)["already_done"] == 6
+    assert job(*files, "-o", out)["already_done"] == 8
 
 
 def test_workers_die_with_their_job_and_give_the_same_rows(archive, unbroken, out):

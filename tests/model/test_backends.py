@@ -108,10 +108,8 @@ def test_the_attributes_alone_move_the_attention(decoding):
     decoder, seen, attributes, evidence = decoding
     memory = decoder.reader(*seen, attributes, evidence)
     other = memory._replace(keys=decoder.reader(*seen, 1 - attributes, evidence).keys)
-    start = torch.zeros(1, 1, dtype=torch.int64)
-    first, second = (
-        decoder.writer.follow(start, start, evidence[:, :1] * 0, m)[1].exp() for m in (memory, other)
-    )
+    start, unsaid = torch.zeros(1, 1, 1, dtype=torch.int64), 0 * evidence[:, None, :1]
+    first, second = (decoder.writer.follow(start, start[0, 0], unsaid, m)[1].exp() for m in (memory, other))
     assert (first - second).abs().sum() > 0.05
 
 
@@ -119,7 +117,7 @@ def test_stepping_word_by_word_matches_the_training_pass(decoding):
     decoder, seen, attributes, evidence = decoding
     memory, writer = decoder.reader(*seen, attributes, evidence), decoder.writer
     words, voice, unsaid = torch.tensor([[0, 7, 30]]), torch.tensor([[0]]), (evidence[:, :3] > 1.5).float()
-    at_once = writer.logits(writer.follow(words, voice, unsaid, memory)[0]).log_softmax(2)
+    at_once = writer.logits(writer.follow(words[None], voice[0], unsaid[None], memory)[0][0]).log_softmax(2)
     state = torch.zeros(1, 1, 2 * writer.lstm.hidden_size)
     for step in range(3):
         stepped, _, state = writer(words[:, [step]], voice, unsaid[:, [step]], state, *memory)

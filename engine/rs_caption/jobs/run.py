@@ -2,14 +2,15 @@
 
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any
 
+from rs_caption.jobs.batches import Step, in_batches
 from rs_caption.jobs.exporting import check_target, export_for_job
 from rs_caption.jobs.plan import OnScan, Plan
 from rs_caption.jobs.pools import Pool, local_pool
@@ -65,28 +66,6 @@ def _open_pool(plan: Plan) -> AbstractContextManager[Pool]:
     return local_pool(plan.model, plan.request.workers, plan.found.sources, plan.total - plan.done)
 
 
-class _Step(NamedTuple):
-    work: Work
-    task: Task | None
-    """None after the work's last block."""
-
-
-def _in_batches(steps: Iterable[_Step], batch_size: int) -> Iterator[list[_Step]]:
-    """Of up to so many tiles, or of one block that is larger or may be slow to come."""
-    batch: list[_Step] = []
-    tiles = 0
-    for step in steps:
-        more = 0
-        if step.task:
-            more = len(step.task.tiles) if step.task.is_local else batch_size
-        if more and tiles and tiles + more > batch_size:
-            yield batch
-            batch, tiles = [], 0
-        batch.append(step)
-        tiles += more
-    yield batch
-
-
 class _Job:
     def __init__(self, plan: Plan, writer: Writer, on_event: OnEvent) -> None:
         self._plan, self._writer, self._on_event = plan, writer, on_event
@@ -102,8 +81,8 @@ class _Job:
         self._on_event({"event": "start", "output": str(plan.request.store), **counts, "device": device})
         for failure in plan.failures:
             self._report(failure)
-        sent: deque[tuple[list[_Step], Future[list[Outcome]] | None]] = deque()
-        for batch in _in_batches(self._steps(pool), pool.device.batch_size if pool else 1):
+        sent: deque[tuple[list[Step], Future[list[Outcome]] | None]] = deque()
+        for batch in in_batches(self._steps(pool), pool.device.batch_size if pool else 1):
             tasks = [step.task for step in batch if step.task]
             sent.append((batch, pool.submit(tasks) if pool and tasks else None))
             # Only so much is read ahead, which keeps memory flat.
@@ -115,16 +94,16 @@ class _Job:
         note_speed(plan.request, plan.model, self._summary.captioned, time.monotonic() - start)
         return self._summary
 
-    def _steps(self, pool: Pool | None) -> Iterator[_Step]:
+    def _steps(self, pool: Pool | None) -> Iterator[Step]:
         for work in self._plan.works:
             is_local = all(file.source.is_local for file in work.files)
             for block in work.blocks_to_do(partial(read_origins, self._writer.database)):
                 if pool is None:  # a row was deleted since the plan was made
                     return
-                yield _Step(work, Task(work.scene, block.key, block.tiles, self._plan.crs, is_local))
-            yield _Step(work, None)
+                yield Step(work, Task(work.scene, block.key, block.tiles, self._plan.crs, is_local))
+            yield Step(work, None)
 
-    def _commit(self, batch: list[_Step], future: Future[list[Outcome]] | None) -> None:
+    def _commit(self, batch: list[Step], future: Future[list[Outcome]] | None) -> None:
         """Its blocks share one transaction, since a GPU finishes them faster than a disk syncs."""
         outcomes = settled(future).result() if future else []
         blocks = [(work, task) for work, task in batch if task]

@@ -55,6 +55,8 @@ class _Beams:
         self._arrays, self._decoding, self._tables = arrays, card.decoding, tables
         xp, put, zeros, width = arrays.xp, arrays.put, arrays.zeros, card.decoding.beams
         self._beams_a_chip = briefs.voices.shape[1] * width
+        # A GPU would stop to fetch a plain number that is assigned through an index.
+        self._nought, self._never = (put(np.array(value, np.float32)) for value in (0, -math.inf))
         # A row a brief. Attributes have one more column, for the words that name none.
         count, one_more = briefs.voices.size, ((0, 0), (0, 0), (0, 1))
         self._voices = put(briefs.voices.ravel())
@@ -97,7 +99,7 @@ class _Beams:
         rows, each = rows[parents[self.live]], arange(len(self.live))
         self._previous, self._words = self._words[rows], words[self.live]
         self._state, self._unsaid, self._banned = step.state[rows], self._unsaid[rows], self._banned[rows]
-        self._unsaid[each, tables.claim(self._previous, self._words)] = 0
+        self._unsaid[each, tables.claim(self._previous, self._words)] = self._nought
         if self._decoding.planned:
             self._banned[each, self._words] = tables.once_only[self._words]
 
@@ -130,5 +132,5 @@ class _Beams:
         for _ in range(self._decoding.beams):
             places.append(totals.argmax(1))
             values.append(totals[rows, places[-1]])
-            totals[rows, places[-1]] = -math.inf
+            totals[rows, places[-1]] = self._never
         return self._arrays.xp.stack(values, 1), self._arrays.xp.stack(places, 1)

@@ -45,7 +45,7 @@ def require_gpu(device: str) -> Gpu:
     kind = device.partition(":")[0]
     if kind not in KINDS:
         raise DeviceError(f'"{device}" is not a device. Choose auto, cpu, cuda or mps.')
-    gpus = [gpu for gpu in _probe(kind) if device in (gpu.device, kind) or gpu.device == kind]
+    gpus = _probe(device)
     if usable := [gpu for gpu in gpus if not gpu.problem]:
         return usable[0]
     if gpus and _hardware_present(kind):
@@ -59,7 +59,9 @@ def _hardware_present(kind: str) -> bool:
     return shutil.which("nvidia-smi") is not None  # NVIDIA's driver brings it
 
 
-def _probe(kind: str) -> list[Gpu]:
+def _probe(device: str) -> list[Gpu]:
+    """All of a kind, or just one such as cuda:1, since trying a GPU takes some of its memory for good."""
+    kind = device.partition(":")[0]
     label = "Apple GPU" if kind == "mps" else "NVIDIA GPU"
     if not find_spec("torch"):
         windows = f" (on Windows, first: {INSTALL_CUDA_TORCH})" if sys.platform == "win32" else ""
@@ -78,8 +80,8 @@ def _probe(kind: str) -> list[Gpu]:
         if not torch.cuda.is_available():
             advice = "Update the NVIDIA driver, and check that CUDA_VISIBLE_DEVICES does not hide the GPU"
             return [Gpu(kind, label, f"CUDA {torch.version.cuda} finds no device. {advice}")]
-        count = torch.cuda.device_count()
-        return [_tried(f"cuda:{index}", torch.cuda.get_device_name(index)) for index in range(count)]
+        names = (f"cuda:{index}" for index in range(torch.cuda.device_count()))
+        return [_tried(name, torch.cuda.get_device_name(name)) for name in names if device in (name, kind)]
 
 
 def _tried(device: str, label: str) -> Gpu:

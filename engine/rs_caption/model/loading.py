@@ -13,6 +13,8 @@ from rs_caption.model.devices import Gpu, find_gpus, require_gpu, usable_cores
 
 log = logging.getLogger(__name__)
 
+_MOST_THREADS = 32  # more would take a job past 1 GB, and queue for the GIL
+
 
 def load_captioner(
     model: str | Path = "default", device: str = "auto", threads: int | None = None
@@ -26,7 +28,7 @@ def load_captioner(
             log.warning("Not using the %s: %s", gpu.label, gpu.problem)
     elif device != "cpu":
         return _on_gpu(card, require_gpu(device))
-    return _on_cpu(card, threads or usable_cores())
+    return _on_cpu(card, threads or min(usable_cores(), _MOST_THREADS))
 
 
 def _on_cpu(card: Card, threads: int) -> Captioner:

@@ -28,7 +28,9 @@ class OnnxBackend:
     arrays = Arrays()
 
     def __init__(self, card: Card, threads: int = 1) -> None:
-        self._card, self.batch_size = card, threads
+        self._card, self._threads = card, threads
+        # A pass holds the GIL for nearly as long whatever its size, so many threads need larger ones.
+        self.batch_size = threads * min(max(1, threads // 2), 4)
         weights = card.weights()
         stepping = {name: weights.pop(name) for name in list(weights) if name.startswith(STEP_WEIGHTS)}
         self._perceiver = Graph(card.read(PERCEIVER), weights)
@@ -41,7 +43,7 @@ class OnnxBackend:
         return StoredEncoder.of(self._card).in_onnx()
 
     def in_passes(self, work: Callable[[slice], list[Result]], count: int) -> list[Result]:
-        size = min(_MOST_CHIPS_A_PASS, math.ceil(count / self.batch_size)) or 1
+        size = min(_MOST_CHIPS_A_PASS, math.ceil(count / self._threads)) or 1
         passes = (slice(start, start + size) for start in range(0, count, size))
         return [result for results in self._pool.map(work, passes) for result in results]
 

@@ -59,12 +59,11 @@ class TorchBackend:
     @torch.no_grad()
     def encode(self, chips: Sequence[Chip]) -> list[Tensor]:
         card, size = self._card, max(1, self.batch_size // _ENCODER_CALLS_A_BATCH)
-        calls = []
+        # Apple's GPUs share the CPU's memory, and not every torch can resize on them as Pillow does.
+        preparer, calls = torch.device("cpu") if self._device.type == "mps" else self._device, []
         for start in range(0, len(chips), size):
-            pixels = prepared_on(
-                self._device, chips[start : start + size], card.backbone.input_size, card.posed
-            )
-            calls.append(self.encoder(_padded(pixels, size)))
+            pixels = prepared_on(preparer, chips[start : start + size], card.backbone.input_size, card.posed)
+            calls.append(self.encoder(_padded(pixels.to(self._device), size)))
         return [torch.cat(output)[: len(chips)].float() for output in zip(*calls, strict=True)]
 
     @torch.no_grad()

@@ -12,7 +12,7 @@ from rs_caption.model.chips import Chip
 
 
 def prepared_on(device: torch.device, chips: Sequence[Chip], size: int, posed: bool) -> Tensor:
-    """Bytes, as (chips, size, size, 3). Nothing here waits for the device."""
+    """Bytes, as (chips, size, size, 3)."""
     alike = defaultdict(list)
     for place, chip in enumerate(chips):
         alike[chip.shape].append(place)
