@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Self
 
 import safetensors.numpy
 
-from rs_caption.model.backbone import Weights
+from rs_caption.model.backbone import Student, Weights
 from rs_caption.model.card import ENCODER_WEIGHTS, AnyBackbone, Card
 from rs_caption.model.digest import digest
 from rs_caption.model.hub import Pretrained, backbone_file, fetch
@@ -30,7 +30,7 @@ class StoredEncoder:
 
     @classmethod
     def of(cls, card: Card) -> Self:
-        has_own = card.has(ENCODER_WEIGHTS) or isinstance(card.backbone, TimmBackbone)
+        has_own = card.has(ENCODER_WEIGHTS) or isinstance(card.backbone, Student | TimmBackbone)
         return cls(card.backbone, card.read(ENCODER), card.weights(ENCODER_WEIGHTS) if has_own else {})
 
     @property
