@@ -76,6 +76,6 @@ def _score(shared: Path, captions: Mapping[str, str]) -> str:
         with closing(sqlite3.connect(table)) as database, database:
             database.execute("CREATE TABLE captions (label_id, caption, confidence)")
             database.executemany("INSERT INTO captions VALUES (?, ?, 0)", captions.items())
-        command = [sys.executable, "-B", shared / "tools" / "truth.py", table, "--labels", chosen]
-        overall = subprocess.check_output(command, text=True).splitlines()[-1]
-    return re.sub(r"^all |\s+confidence.*", "", overall)
+        scorer = shared / "tools" / "truth.py"
+        scores = subprocess.check_output([sys.executable, scorer, table, "--labels", chosen], text=True)
+    return re.sub(r"^all |\s+confidence.*", "", scores.splitlines()[-1])

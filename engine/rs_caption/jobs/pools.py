@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
 from multiprocessing.connection import Connection
 from queue import SimpleQueue
 from threading import Thread
@@ -49,7 +48,7 @@ def _threads(model: ModelChoice, readers: int) -> Iterator[Pool]:
     worker = Worker(model, readers)
     executor = ThreadPoolExecutor(readers + 1)
     try:
-        yield Pool(worker.device, partial(executor.submit, worker.run), lambda: readers + 1)
+        yield Pool(worker.device, lambda tasks: executor.submit(worker.run, tasks), lambda: readers + 1)
     finally:
         executor.shutdown(wait=False, cancel_futures=True)
         worker.close()
@@ -89,7 +88,7 @@ def _processes(models: Sequence[ModelChoice]) -> Iterator[Pool]:
             for pipe in one_of_each:
                 idle.put(pipe)
         label = f"{', '.join(dict.fromkeys(labels))} ({len(models)} workers)"
-        yield Pool(Device(label, max(batch_sizes)), partial(executor.submit, run), lambda: size)
+        yield Pool(Device(label, max(batch_sizes)), lambda tasks: executor.submit(run, tasks), lambda: size)
 
 
 def _ask(pipe: Connection, tasks: Sequence[Task]) -> Any:
