@@ -5,7 +5,6 @@ import torch
 from rs_caption.errors import DeviceError
 from rs_caption.model import Captioner
 from rs_caption.model.chips import prepared, resized
-from rs_caption.model.networks.heads import Heads
 from rs_caption.model.onnx_backend import OnnxBackend
 from rs_caption.model.torch_backend import TorchBackend
 from rs_caption.model.torch_chips import prepared_on
@@ -90,35 +89,3 @@ def test_chips_are_prepared_on_the_device_as_on_the_host(drawn_chips, posed):
     errors = np.abs(on_device.astype(int) - [prepared(chip, 224, posed) for chip in chips])
     assert errors[:3].max() <= 1  # Pillow rounds between its two passes
     assert errors[3:].max() == 0
-
-
-@pytest.fixture
-def decoding(captioner):
-    """The shipped decoder, and random things for it to read."""
-    card = captioner.card
-    heads = Heads.trained(card)
-    torch.manual_seed(0)
-    count = len(card.attributes)
-    seen = torch.randn(1, 64, card.backbone.region_size), torch.randn(1, card.backbone.summary_size)
-    with torch.no_grad():
-        yield heads.decoder, seen, torch.rand(1, 2 * count), torch.randn(1, 64, count)
-
-
-def test_the_attributes_alone_move_the_attention(decoding):
-    decoder, seen, attributes, evidence = decoding
-    memory = decoder.reader(*seen, attributes, evidence)
-    other = memory._replace(keys=decoder.reader(*seen, 1 - attributes, evidence).keys)
-    start, unsaid = torch.zeros(1, 1, 1, dtype=torch.int64), 0 * evidence[:, None, :1]
-    first, second = (decoder.writer.follow(start, start[0, 0], unsaid, m)[1].exp() for m in (memory, other))
-    assert (first - second).abs().sum() > 0.05
-
-
-def test_stepping_word_by_word_matches_the_training_pass(decoding):
-    decoder, seen, attributes, evidence = decoding
-    memory, writer = decoder.reader(*seen, attributes, evidence), decoder.writer
-    words, voice, unsaid = torch.tensor([[0, 7, 30]]), torch.tensor([[0]]), (evidence[:, :3] > 1.5).float()
-    at_once = writer.logits(writer.follow(words[None], voice[0], unsaid[None], memory)[0][0]).log_softmax(2)
-    state = torch.zeros(1, 1, 2 * writer.lstm.hidden_size)
-    for step in range(3):
-        stepped, _, state = writer(words[:, [step]], voice, unsaid[:, [step]], state, *memory)
-        torch.testing.assert_close(stepped, at_once[:, [step]], atol=1e-3, rtol=1e-3)

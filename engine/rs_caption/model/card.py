@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from rs_caption.errors import ModelError
 from rs_caption.model.attributes import Attribute, Lexicon
-from rs_caption.model.backbone import Backbone, Weights
+from rs_caption.model.backbone import Backbone, Student, Weights
 from rs_caption.model.digest import digest
 from rs_caption.model.timm_backbone import TimmBackbone
 from rs_caption.model.vocabulary import Vocabulary
@@ -185,7 +185,7 @@ def read_card(model: str | Path = "default") -> Card:
 
 
 def _backbone(kind: str = Backbone.__name__, **fields: Any) -> AnyBackbone:
-    kinds = (Backbone, *Backbone.__subclasses__(), TimmBackbone)
+    kinds: list[type[AnyBackbone]] = [Backbone, Student, TimmBackbone]
     return {known.__name__: known for known in kinds}[kind](**fields)
 
 

@@ -11,7 +11,7 @@ from rs_caption.model.card import RARITY, Card
 LONGEST_RUN = 4
 LENGTH_SPREAD = 6
 # Below 1, since a decoder is surer of its favourite than people are of theirs.
-SHARPNESS = 0.6
+SHARPNESS = 0.5
 
 
 class Consensus:

@@ -18,7 +18,7 @@ from rs_caption.training.examples import TRAIN
 from rs_caption.training.features import Features
 
 SAMPLE = 1000
-FLOOR = 0.3
+FLOOR, FEW_CHIPS = 0.3, 30
 
 
 class Corpus:
@@ -29,8 +29,10 @@ class Corpus:
         self.features = Features([example.drawing for example in examples], encoder, work, gpu)
         self.coarse = torch.tensor([example.voice == Voice.LAND_COVER for example in examples]).float()
         sample = evenly(self.rows(TRAIN), SAMPLE).tolist()
-        self.standard_regions = _fitted(np.concatenate(list(self.features.regions(sample)[:, ::3])))
-        self.standard_summary = _fitted(self.features.summary(sample))
+        self.standard_regions = _fitted(
+            np.concatenate(list(self.features.regions(sample)[:, ::3])), len(sample)
+        )
+        self.standard_summary = _fitted(self.features.summary(sample), len(sample))
 
     def without(self, is_left_out: Callable[[Example], bool]) -> Self:
         part = copy(self)
@@ -55,11 +57,12 @@ def evenly(rows: Tensor, most: int) -> Tensor:
     return rows[torch.linspace(0, len(rows) - 1, min(most, len(rows))).long()]
 
 
-def _fitted(features: np.ndarray) -> Standardiser:
+def _fitted(features: np.ndarray, chips: int) -> Standardiser:
     values, standardiser = torch.from_numpy(features).float(), Standardiser(features.shape[1])
     spread = values.std(0, correction=0)
-    # A unit that was nearly always off must not shout when it does fire.
-    spread = spread.clamp(min=FLOOR * float(spread.median())) + 1e-3
+    # A unit that was nearly always off must not shout when it does fire. A few chips leave many so.
+    floor = max(FLOOR * float(spread.median()), float(spread.mean()) * min(FEW_CHIPS / chips, 2))
+    spread = spread.clamp(min=floor) + 1e-3
     # Rounded now, as they will be when stored.
     standardiser.mean, standardiser.spread = values.mean(0).half().float(), spread.half().float()
     return standardiser

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from rs_caption.errors import MissingExtraError
+from rs_caption.errors import MissingExtraError, OptionError
 from rs_caption.model.backbone import Weights
 from rs_caption.model.timm_backbone import TimmBackbone
 
@@ -18,6 +18,18 @@ except ModuleNotFoundError as error:
     raise MissingExtraError("This encoder", "torch") from error
 
 MOST_REGIONS_A_SIDE = 8
+
+
+def published_settings(repo: str) -> Any:
+    """Its preprocessing, and its full name on the hub."""
+    name = repo.removeprefix("timm/")
+    try:
+        known = timm.get_pretrained_cfg(name, allow_unregistered=False)
+    except RuntimeError:
+        known = None
+    if not (known and known.hf_hub_id and known.hf_hub_id.startswith("timm/")):
+        raise OptionError(f'timm has no pretrained model "{name}". timm.list_pretrained() names them all.')
+    return known
 
 
 class TimmEncoder(nn.Module):

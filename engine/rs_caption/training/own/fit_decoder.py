@@ -54,7 +54,8 @@ def _likeliest_words(card: Card, decoder: Decoder, features: tuple[Tensor, ...])
     unsaid, state = (
         like.new_zeros(count, 1, size) for size in (len(card.attributes), 2 * card.sizes.decoder)
     )
-    said, ended = [], torch.zeros_like(words, dtype=torch.bool)
+    said: list[Tensor] = []
+    ended = torch.zeros_like(words, dtype=torch.bool)
     while len(said) < card.decoding.max_words and not ended.all():
         gains, _, state = decoder.writer(words, voices, unsaid, state, *memory)
         said.append(words := gains.argmax(2).masked_fill(ended, STOP))

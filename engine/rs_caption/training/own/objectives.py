@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from rs_caption.model.card import Card
-from rs_caption.model.networks.decoder import Decoder, Memory
+from rs_caption.model.networks.decoder import Decoder, Memory, Writer
 from rs_caption.model.relevance import VECTOR_SIZE
 from rs_caption.model.vocabulary import PADDING, STOP
 from rs_caption.training.own.sight import Sight
@@ -88,7 +88,16 @@ def as_targets(sentences: Sequence[Sequence[Numbered]]) -> Tensor:
 
 
 def wording_loss(writer: Any, targets: Tensor, voices: Tensor, unsaid: Tensor, memory: Memory) -> Tensor:
-    real = targets != PADDING
-    words = functional.pad(targets[..., :-1], (1, 0), value=STOP).masked_fill(~real, PADDING)
-    blended, _ = writer.follow(words, voices, unsaid, memory)
-    return functional.cross_entropy(writer.logits(blended[real]), targets[real])
+    """The chips with the longest sentences should come first."""
+    # Our writer runs whole rows at once, so the few long ones go apart, and the rest are not padded to them.
+    longest = len(targets) // 4 if isinstance(writer, Writer) else 0
+    blended, wanted = [], []
+    for part in (slice(longest), slice(longest, None))[not longest :]:
+        steps = int((targets[part] != PADDING).sum(2).max())
+        own = targets[part, :, :steps]
+        real = own != PADDING
+        words = functional.pad(own[..., :-1], (1, 0), value=STOP).masked_fill(~real, PADDING)
+        seen = Memory(*(array[part] for array in memory))
+        blended.append(writer.follow(words, voices[part], unsaid[part, :, :steps], seen)[0][real])
+        wanted.append(own[real])
+    return functional.cross_entropy(writer.logits(torch.cat(blended)), torch.cat(wanted))

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from importlib.metadata import version
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import torch
+from torch import nn
 
 from rs_caption.cache import cache_folder
 from rs_caption.errors import InputError
@@ -16,6 +18,7 @@ from rs_caption.model.digest import digest
 from rs_caption.model.encoders import StoredEncoder
 from rs_caption.model.networks.heads import Heads
 from rs_caption.model.networks.published import AttributeVector
+from rs_caption.model.timm_backbone import TimmBackbone
 from rs_caption.training import trained_on
 from rs_caption.training.corpus import Corpus
 from rs_caption.training.data import CaptionedImage
@@ -74,8 +77,10 @@ def train_from_scratch(
     device = torch.device(gpu or "cpu")
     sight: Sight = FrozenSight(corpus, heads, device, attributes=method == "default")
     if settings.joint:
-        sight = JointSight(corpus, heads, device, encoder.in_torch(device, torch.float32), targets)
-    schedule = settings.schedule(len(training))
+        sight = JointSight(
+            corpus, heads, device, cast(nn.Module, encoder.in_torch(device, torch.float32)), targets
+        )
+    schedule = settings.schedule(method, len(training))
     stage = checkpoint("decoder", method, replace(settings, beams=0, consensus=False))
     history = fit_decoder(card, heads.decoder, corpus, language, sight, device, schedule, stage)
     if settings.joint:
@@ -107,7 +112,7 @@ def _encoder(settings: Settings) -> StoredEncoder:
 def _trained_encoder(card: Card, sight: Sight) -> StoredEncoder:
     from rs_caption.training.own.timm_export import stored
 
-    return stored(card.backbone, sight.learners["encoder"])
+    return stored(cast(TimmBackbone, card.backbone), sight.learners["encoder"])
 
 
 def _card(folder: Path, method: str, settings: Settings, encoder: StoredEncoder, language: Language) -> Card:

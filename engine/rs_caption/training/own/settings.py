@@ -11,7 +11,7 @@ from rs_caption.training.loop import Schedule
 
 DINOV2 = "timm/vit_small_patch14_dinov2.lvd142m"
 MAX_BYTES = 100_000
-FEWEST_EPOCHS, MOST_EPOCHS = 7, 100
+MOST_EPOCHS, FEWEST_BATCHES = 100, 4
 
 
 @dataclass(frozen=True)
@@ -26,17 +26,18 @@ class Settings:
     vocabulary_size: int = 2000
     width: int = 256
     epochs: int | None = None
-    """By default, as many as show the network about 17,000 images."""
+    """By default, enough to show the network 17,000 images."""
     learning_rate: float = 4e-3
     batch_size: int = 32
     weight_decay: float = 0.05
     beams: int = 16
     consensus: bool = True
 
-    def schedule(self, images: int) -> Schedule:
-        return Schedule(
-            self.epochs or epochs_for(images, 17_000), self.learning_rate, self.batch_size, self.weight_decay
-        )
+    def schedule(self, method: str, images: int) -> Schedule:
+        # Our decoder takes in more of each image, and goes on gaining for longer.
+        epochs = self.epochs or epochs_for(images, 17_000, fewest=14 if method == "default" else 5)
+        batch_size = min(self.batch_size, math.ceil(images / FEWEST_BATCHES))
+        return Schedule(epochs, self.learning_rate, batch_size, self.weight_decay)
 
 
 METHODS = {
@@ -61,8 +62,8 @@ _RANGES: dict[str, tuple[float, float]] = {
 }
 
 
-def epochs_for(images: int, views: int) -> int:
-    return min(max(math.ceil(views / images), FEWEST_EPOCHS), MOST_EPOCHS)
+def epochs_for(images: int, views: int, fewest: int = 4) -> int:
+    return min(max(math.ceil(views / images), fewest), MOST_EPOCHS)
 
 
 def read_settings(method: str, config: Path | None = None) -> Settings:

@@ -11,20 +11,14 @@ import torch
 from rs_caption.errors import OptionError
 from rs_caption.model import hub
 from rs_caption.model.encoders import StoredEncoder
-from rs_caption.model.networks.timm_encoder import TimmEncoder, timm
+from rs_caption.model.networks.timm_encoder import TimmEncoder, published_settings
 from rs_caption.model.timm_backbone import TimmBackbone
 from rs_caption.training.export import weightless
 
 
 @cache
 def pretrained_encoder(repo: str, input_size: int | None) -> StoredEncoder:
-    name = repo.removeprefix("timm/")
-    try:
-        known = timm.get_pretrained_cfg(name, allow_unregistered=False)
-    except RuntimeError:
-        known = None
-    if not (known and known.hf_hub_id and known.hf_hub_id.startswith("timm/")):
-        raise OptionError(f'timm has no pretrained model "{name}". timm.list_pretrained() names them all.')
+    known = published_settings(repo)
     file, size = hub.pin(known.hf_hub_id), input_size or known.input_size[-1]
     try:
         options = {"pretrained": True, "pretrained_cfg_overlay": {"file": str(file.path)}}
@@ -38,10 +32,10 @@ def pretrained_encoder(repo: str, input_size: int | None) -> StoredEncoder:
         return stored(backbone, network)
     except (RuntimeError, AssertionError, TypeError, AttributeError) as error:
         reason = str(error).partition("\n")[0]
-        raise OptionError(f"{name} cannot be an encoder at {size} px ({reason}). Choose another.") from error
+        raise OptionError(f"{repo} cannot be an encoder at {size} px ({reason}). Choose another.") from error
 
 
-def stored(backbone: TimmBackbone, network: TimmEncoder) -> StoredEncoder:
+def stored(backbone: TimmBackbone, network: torch.nn.Module) -> StoredEncoder:
     """It keeps only the weights that differ from the hub's."""
     chip = torch.zeros(backbone.input_size, backbone.input_size, 3, dtype=torch.uint8)
     graph = weightless(network.cpu().eval(), "", {"chip": chip}, {})

@@ -76,7 +76,7 @@ def fine_tune(
     if book.attributes:
         origin = repr((version("rs-caption"), start.digest, seed, list(notebook), captions))
         checkpoint = cache_folder("training") / f"new words-{digest(origin.encode())}.pt"
-        vocabulary = Vocabulary(card.words, tables[TRIGRAMS], card.lexicon)
+        vocabulary = Vocabulary(card.words, trigrams, card.lexicon)
         history = fit_writer(heads.decoder.writer.new, card, vocabulary, book, memory, checkpoint)
         save_loss_plot(folder, history)
     learnt = {
@@ -85,7 +85,9 @@ def fine_tune(
         "skipped_words": book.skipped,
         "min_tiles": FEWEST_TILES,
     }
-    about = {key: start.about[key] for key in ("training_data", "terms") if key in start.about}
+    about: dict[str, object] = {
+        key: start.about[key] for key in ("training_data", "terms") if key in start.about
+    }
     about |= {"from": start.name, "learnt": learnt, "held_out": scores}
     export(replace(card, about=about), StoredEncoder.of(start), heads, tables)
     (folder / REFERENCE).write_bytes(start.read(REFERENCE))

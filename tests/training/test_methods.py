@@ -1,0 +1,137 @@
+import json
+from functools import partial
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from jobs.helpers import layer, make_raster
+from rs_caption.cli.train import METHODS
+from rs_caption.model import Captioner, load_captioner, read_card
+from rs_caption.model.encoders import StoredEncoder
+from rs_caption.model.networks.heads import Heads
+from rs_caption.model.torch_backend import TorchBackend
+from rs_caption.training.features import Features
+from rs_caption.training.own import settings
+from rs_caption.training.own.timm_export import pretrained_encoder
+from training import caption_sets as sets
+from training.commands import QUICK, SMALL_ENCODER, run, train, without_torch
+
+pytestmark = pytest.mark.usefixtures("own_cache")
+LAYOUTS = {"inception-gru": sets.write_coco, "sm-att": sets.write_sydney, "default": sets.write_rsicd}
+SAID = ["Many green trees are in a forest.", "It is a piece of yellow desert."]
+
+
+@pytest.fixture(scope="module")
+def models(tmp_path_factory, own_cache):
+    """By method: its data and its folder. The published ones take a small encoder in place of their own."""
+    root, trained = tmp_path_factory.mktemp("models"), {}
+    for method in METHODS:
+        data = LAYOUTS.get(method, sets.write_ucm)(root / f"{method}-data")
+        config = QUICK + SMALL_ENCODER * (method != "default")
+        trained[method] = data, train(data, root / method, "--method", method, config=config)
+    return trained
+
+
+@pytest.fixture(scope="module")
+def unseen():
+    return [np.asarray(sets.picture(number, 224)) for number in (100, 101)]
+
+
+def test_the_command_offers_every_recipe():
+    assert list(settings.METHODS) == METHODS
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_method_learns_to_tell_scenes_apart_and_leaves_its_records(models, method):
+    data, folder = models[method]
+    split = "val" if method == "inception-gru" else "test"
+    scores = json.loads(run("evaluate", data, "--model", folder, "--split", split, "--json").stdout)
+    assert scores["BLEU-4"] == 1
+    assert json.loads((folder / "scores.json").read_text())["validation"]["BLEU-4"] == 1
+    assert Image.open(folder / "loss.png").size == (640, 400)
+    assert "was trained on" in run("evaluate", data, "--model", folder, "--split", "train").stderr
+
+
+def test_every_method_captions_and_describes_without_torch(models, unseen, tmp_path):
+    raster = make_raster(tmp_path / "scene.tif", 2)
+    Image.fromarray(unseen[0]).save(photo := tmp_path / "photo.png")
+    commands = [
+        command
+        for method, (_, folder) in models.items()
+        for command in (
+            ("caption", raster, "-o", tmp_path / f"{method}.gpkg", "--model", folder, "--progress", "none"),
+            ("describe", photo, "--model", folder, "--json", "--top", 2, "--plot", tmp_path / "plot.png"),
+        )
+    ]
+    described = without_torch(*commands)
+    assert [line["caption"] for line in described] == [SAID[0]] * len(METHODS)
+    assert all("forest" in line["tags"] and len(line["alternatives"]) == 1 for line in described)
+    for method in METHODS:
+        tiles = layer(tmp_path / f"{method}.gpkg")
+        assert len(tiles) == 2
+        assert tiles.caption.str.endswith(".").all()
+        assert tiles.confidence.between(0, 1, "neither").all()
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_both_back_ends_agree(models, method, unseen):
+    card = read_card(models[method][1])
+    in_torch = Captioner(card, TorchBackend(card, "cpu", half=False), "torch")
+    assert [caption.text for caption in in_torch.caption(unseen)] == SAID
+    assert [caption.text for caption in load_captioner(card.folder, "cpu").caption(unseen)] == SAID
+
+
+@pytest.mark.parametrize(("method", "matters"), [("attention", False), ("fc-att", True), ("sm-att", True)])
+def test_the_attribute_vector_alone_moves_the_attention(models, method, matters):
+    card = read_card(models[method][1])
+    decoder, backbone = Heads.trained(card).decoder, card.backbone
+    torch.manual_seed(0)
+    regions, start = (
+        torch.randn(1, backbone.regions_a_side**2, backbone.region_size),
+        torch.zeros(1, 1).long(),
+    )
+
+    def attention(summary):
+        state = torch.zeros(1, 1, 2 * card.sizes.decoder)
+        return decoder.writer(start, start, None, state, *decoder.reader(regions, summary))[1]
+
+    one, other = (attention(3 * torch.randn(1, backbone.summary_size)) for _ in range(2))
+    assert ((one - other).abs().max() > 1e-4) == matters
+
+
+def test_a_frozen_encoder_stays_the_hubs_and_a_joint_one_is_stored(models, unseen, tmp_path):
+    data, frozen = models["fc-att"]
+    config = f"{QUICK.replace('epochs = 12', 'epochs = 2')}{SMALL_ENCODER}joint = true"
+    joint = train(data, tmp_path / "joint", "--method", "fc-att", config=config)
+    assert (frozen / "encoder.safetensors").stat().st_size < 50_000
+    before, after = (
+        StoredEncoder.of(read_card(f)).in_onnx()(unseen[0][:64, :64].copy())[1] for f in (frozen, joint)
+    )
+    assert 1e-3 < np.abs(after - before).mean() / np.abs(before).mean() < 1
+    in_torch = StoredEncoder.of(read_card(joint)).in_torch("cpu", torch.float32)
+    assert np.allclose(in_torch(torch.tensor(unseen[0][:64, :64]))[1].detach(), after, atol=1e-3)
+
+
+def test_a_transformer_at_another_size_gives_the_same_features_in_onnx_and_torch(unseen, tmp_path):
+    encoder = pretrained_encoder(settings.DINOV2, 56)
+    drawings = [partial(np.ascontiguousarray, chip[:56, :56]) for chip in unseen]
+    onnx, by_torch = (Features(drawings, encoder, tmp_path / str(gpu), gpu) for gpu in (None, "cpu"))
+    assert onnx.regions([0, 1]).shape == (2, 16, 384)
+    assert np.allclose(onnx.regions([0, 1]), by_torch.regions([0, 1]), atol=0.02)
+    assert np.allclose(onnx.summary([0, 1]), by_torch.summary([0, 1]), atol=0.02)
+    assert not np.allclose(*onnx.summary([0, 1]), atol=0.02)
+
+
+def test_the_vocabulary_keeps_the_commonest_words(tmp_path):
+    table = sets.write_csv(tmp_path)
+    table.write_text(table.read_text() + "photos/0.png,Many green trees are in a cemetery.\n")
+    folder = train(table, tmp_path / "model", config=f"{SMALL_ENCODER}epochs = 1\nvocabulary_size = 13")
+    assert len(words := read_card(folder).words) == 14
+    assert "cemetery" not in words
+
+
+def test_a_method_that_recites_cannot_be_fine_tuned(models, tmp_path):
+    data, folder = models["csmlf"]
+    assert "cannot be fine-tuned" in run("train", data, "--from", folder, "-o", tmp_path / "new").stderr
