@@ -1,24 +1,14 @@
 """The `rs-caption` command. Each subcommand is the `command` of the module of its name."""
 
+import logging
 from importlib import import_module
 from typing import Any
 
 import click
 
 from rs_caption.errors import OptionError, RsCaptionError
+from rs_caption.usage import COMMANDS, HELP, HELP_OPTIONS
 
-# Listed here, so that `--help` imports none of them.
-COMMANDS = {
-    "caption": "Caption rasters into a layer of tiles.",
-    "search": "Find tiles by their words and their meaning, best first.",
-    "describe": "Caption whole pictures, georeferenced or not.",
-    "report": "Write one self-contained web page about a caption layer.",
-    "export": "Export a caption layer, with its corrections.",
-    "train": "Train a model on captioned images, or fine-tune one.",
-    "evaluate": "Score a model on captioned images that it was not trained on.",
-    "doctor": "Check the versions, the device and the model files.",
-    "serve": "Answer the QGIS plugin's requests on stdin and stdout.",
-}
 INTERRUPTED = 130
 
 
@@ -26,9 +16,8 @@ class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
-    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        with formatter.section("Commands"):
-            formatter.write_dl(list(COMMANDS.items()))
+    def format_help(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        formatter.write(HELP)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         return import_module(f"{__name__}.{cmd_name}").command if cmd_name in COMMANDS else None
@@ -46,12 +35,9 @@ class _Commands(click.Group):
             ctx.exit(INTERRUPTED)
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=_Commands, context_settings={"help_option_names": HELP_OPTIONS})
 @click.version_option(package_name="rs-caption")
 def main() -> None:
-    """Caption aerial and satellite imagery, and search it by text."""
-    import logging
-
     log = logging.getLogger("rs_caption")
     log.handlers = [logging.StreamHandler()]
     log.setLevel(logging.INFO)
