@@ -113,6 +113,17 @@ def test_details_that_it_cannot_check_are_not_repeated_elsewhere(taught):
     assert (card.folder / "loss.png").is_file()
 
 
+def test_a_new_name_takes_the_place_of_the_old_one(tmp_path):
+    table = write_table(tmp_path / "lessons", [(drawings.open_water(seed), "A lagoon.") for seed in range(8)])
+    (before,), (after,) = (
+        said(model, [drawings.open_water(3)])
+        for model in ("default", train(table, tmp_path / "model", "--from", "default"))
+    )
+    assert "water" in before.text.lower()
+    assert after.text == "A lagoon."
+    assert {"lagoon", "water"} <= set(after.tags)
+
+
 def test_a_second_lesson_keeps_the_first_on_both_back_ends(taught, tmp_path):
     table = write_table(tmp_path / "coast", [(pans(seed), "Water pans.") for seed in range(4)])
     card = read_card(train(table, tmp_path / "both", "--from", taught[1]))

@@ -10,22 +10,31 @@ from rs_caption.model.voices import LEARNT_VOICE, Voice
 UNHEARD_OF = -5.0
 """The log odds of a learnt attribute, in a chip that is unlike any correction."""
 DEAD_ZONE = 1.5
+WORTH_NAMING = 1.0
+"""Below these log odds a plan leaves a new thing out, so its old name must stay."""
 IMPOSSIBLE = -69.0
 
 
 class Shift(nn.Module):
     """Moves the attribute head's log odds, in chips that look like the corrected ones."""
 
+    weight: Tensor
+    renames: Tensor
+    """1 where the row's attribute goes by the column's name wherever that is seen. It stays a tag."""
+
     def __init__(self, summary_size: int, attributes: int) -> None:
         super().__init__()
         self.attributes = attributes
-        self.weight = nn.Parameter(torch.zeros(2 * attributes, summary_size))
+        self.register_buffer("weight", torch.zeros(2 * attributes, summary_size))
+        self.register_buffer("renames", torch.zeros(attributes, attributes))
 
     def forward(self, summary: Tensor, present: Tensor, main: Tensor) -> tuple[Tensor, Tensor]:
         # Every chip stirs the sum a little. Within the dead zone, it keeps the caption that it had.
         pushes = functional.linear(summary, self.weight)
         shifts = (pushes - pushes.clamp(-DEAD_ZONE, DEAD_ZONE)).chunk(2, 1)
-        return self._widened(present) + shifts[0], self._widened(main) + shifts[1]
+        present, main = self._widened(present) + shifts[0], self._widened(main) + shifts[1]
+        is_renamed = functional.linear((present > WORTH_NAMING).float(), self.renames) > 0
+        return present, torch.where(is_renamed, main.clamp(max=UNHEARD_OF), main)
 
     def _widened(self, logits: Tensor) -> Tensor:
         return functional.pad(logits, (0, self.attributes - int(logits.shape[1])), value=UNHEARD_OF)

@@ -9,9 +9,9 @@ from torch.nn import functional
 RIDGE = 0.15
 FEWEST_TO_COMPARE = 3
 NEIGHBOURS = 2
-TYPICAL = 0.25
+TYPICAL = 0.5
 """A tile is like the corrected ones if it is closer to them than this share of their own are."""
-SUSPECT = 0.4
+SUSPECT = 0.6
 """Or if the others predict this share of what they predict for a corrected one."""
 ROUNDS = 3
 

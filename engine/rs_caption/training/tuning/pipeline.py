@@ -68,9 +68,8 @@ def fine_tune(
         seen = regions, summary[: len(pages)]
         before = heads.attribute_head(*seen, torch.tensor([float(page.coarse) for page in pages]))
         memory = heads.decoder.reader(*seen, before.attributes, before.evidence)
-        weights, scores = fit_shift(likeness, card.lexicon, captions, before)
+        heads.shift, scores = fit_shift(likeness, card.lexicon, captions, before)
 
-    heads.get_parameter("shift.weight").data = weights
     tables = _tables(start, card, trigrams, book)
     history: list[Epoch] = []
     if book.attributes:

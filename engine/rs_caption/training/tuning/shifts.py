@@ -7,51 +7,64 @@ from torch import Tensor
 
 from rs_caption.model.attributes import Lexicon
 from rs_caption.model.networks.attribute_head import AttributeLogits
-from rs_caption.model.networks.lessons import DEAD_ZONE, UNHEARD_OF
+from rs_caption.model.networks.lessons import DEAD_ZONE, UNHEARD_OF, Shift
 from rs_caption.training.own.mentions import mentioned
 from rs_caption.training.tuning.likeness import Likeness
 
 # A corrected tile's log odds should be at least this for what it names, and at most this for what it drops.
 NAMED, STRUCK_OUT = 1.5, -1.5
-ALONGSIDE, DETAIL_MARGIN = 0.7, 0.05
 OVERSHOOT = 1.4
 """A tile that only resembles the corrected ones gets a part of their change."""
-THRESHOLDS = (0.25, 0.5)
+THRESHOLDS = (0.3, 0.5)
 """Bounds on where a new thing counts as seen, on a scale from 0 (any tile) to 1 (a corrected one)."""
+DETAIL_MARGIN = 0.05
+MOSTLY, OFTEN, SELDOM = 0.7, 0.5, 0.2
+
+Scores = dict[str, float]
 
 
 def fit_shift(
     likeness: Likeness, lexicon: Lexicon, captions: Sequence[Sequence[str]], before: AttributeLogits
-) -> tuple[Tensor, dict[str, dict[str, float]]]:
-    """The weights of a `Shift`, and the leave-one-out scores of each new thing."""
+) -> tuple[Shift, dict[str, Scores]]:
+    """With the leave-one-out scores of each new thing."""
     named = torch.zeros(len(captions), len(lexicon), dtype=torch.bool)
     for row, own in enumerate(captions):
         named[row, list(set[int]().union(*mentioned(own, lexicon)))] = True
-    new = named[:, before.present.shape[1] :]
-    weights, scores = torch.zeros(2, len(lexicon), likeness.size), {}
-    for attribute, name in enumerate(lexicon.names):
-        if attribute >= before.present.shape[1]:
-            weights[:, attribute], scores[name] = _new_thing(
-                likeness, named[:, attribute], _is_detail(named[:, attribute], new)
-            )
-            continue
-        odds = torch.stack([before.present[:, attribute], before.main[:, attribute]], 1)
-        # A sentence leaves much out. Only what the model would have named counts as struck out.
-        would_name = (odds > 0).all(1, keepdim=True)
-        is_named = named[:, attribute, None]
-        change = torch.where(is_named, (NAMED - odds).relu() * ~would_name, (STRUCK_OUT - odds) * would_name)
+    known, odds = before.present.shape[1], torch.stack([before.present, before.main], 2)
+    old, new = named[:, :known], named[:, known:]
+    would_name = (odds > 0).all(2)
+    missed = (old & ~would_name)[..., None] * (NAMED - odds).relu()
+    # Beside a new name, a thing that is left out was more likely renamed than wrong.
+    dropped = (would_name & ~old & ~new.any(1, keepdim=True))[..., None] * (STRUCK_OUT - odds)
+
+    shift, scores = Shift(likeness.size, len(lexicon)), {}
+    weights = shift.weight.view(2, len(lexicon), -1)
+    for attribute, change in enumerate((missed + dropped).unbind(1)):
         if change.any():
             weights[:, attribute] = likeness.fit(OVERSHOOT * change + DEAD_ZONE * change.sign()).weights
-    return weights.flatten(0, 1), scores
+    for attribute, tiles in enumerate(new.unbind(1), known):
+        weights[:, attribute], scores[lexicon.names[attribute]] = _new_thing(
+            likeness, tiles, _is_detail(tiles, new)
+        )
+        shift.renames[:known, attribute] = _renamed(would_name[tiles], old[tiles], lexicon)
+    return shift, scores
+
+
+def _renamed(would_name: Tensor, named: Tensor, lexicon: Lexicon) -> Tensor:
+    """What the model called these tiles and the user does not, with its kin: "houses" for "tract housing"."""
+    families = torch.tensor([lexicon.family(attribute) for attribute in range(named.shape[1])])
+    unnamed = named.float().mean(0) <= SELDOM
+    replaced = (would_name.float().mean(0) >= OFTEN) & unnamed
+    return torch.isin(families, families[replaced]) & unnamed
 
 
 def _is_detail(is_named: Tensor, new: Tensor) -> bool:
     """Whether it is mostly named with a commoner new thing, as the track is in "paddies by a track"."""
     commoner = new[:, new.sum(0) > is_named.sum()]
-    return bool((commoner[is_named].float().mean(0) >= ALONGSIDE).any())
+    return bool((commoner[is_named].float().mean(0) >= MOSTLY).any())
 
 
-def _new_thing(likeness: Likeness, is_named: Tensor, is_detail: bool) -> tuple[Tensor, dict[str, float]]:
+def _new_thing(likeness: Likeness, is_named: Tensor, is_detail: bool) -> tuple[Tensor, Scores]:
     weights, held_out, counted = likeness.fit(is_named[:, None].float())
     own = held_out[: len(is_named), 0][is_named]
     counted[: len(is_named)] &= ~is_named
