@@ -42,7 +42,8 @@ class Learn(OnCaptionLayers):
             "The result is a new model, which the panel then offers; the old one stays as it is.\n"
             "Correct a few dozen tiles first, and call a thing by the same word each time. "
             "All the corrections in a layer's file count, whatever its filter or selection.\n"
-            "It runs on your computer, and needs no GPU."
+            "You can leave both boxes empty: it then starts from the layer's own model, and saves the new "
+            "one beside the project. It runs on your computer, and needs no GPU."
         )
 
     def initAlgorithm(self, configuration: Values | None = None) -> None:

@@ -12,6 +12,9 @@ import pytest
 import rasterio
 import shapely
 
+from training import caption_sets
+from training.commands import QUICK, SMALL_ENCODER, train
+
 COMMAND = [sys.executable, "-m", "rs_caption", "serve"]
 WEST, NORTH = 500_000, 4_880_000
 
@@ -72,6 +75,15 @@ def test_a_preview_and_a_click_write_nothing(engine, job, tmp_path):
         len(attention) == len(tile["caption"].split()) and attention.min() >= 0 < attention.max((1, 2)).min()
     )
     assert [path.name for path in tmp_path.iterdir()] == ["a.tif"]
+
+
+@pytest.mark.parametrize(("method", "has_attention"), [("attention", True), ("multimodal", False)])
+def test_a_click_shows_attention_only_for_a_method_that_has_it(engine, job, tmp_path, method, has_attention):
+    data = caption_sets.write_ucm(tmp_path / "data")
+    model = train(data, tmp_path / method, "--method", method, config=QUICK + SMALL_ENCODER)
+    tile = engine.call("look", job={**job, "options": {"model": str(model)}}, point=point(50), tile_id=None)
+    words = len(tile["caption"].split())
+    assert np.shape(tile["attention"]) == ((words, 2, 2) if has_attention else (0,))
 
 
 def test_a_correction_is_kept_by_the_job_and_found_by_search(engine, job):
