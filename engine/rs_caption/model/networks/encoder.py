@@ -1,11 +1,12 @@
 """The frozen vision transformer."""
 
+import numpy as np
 import safetensors.numpy
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from rs_caption.model.backbone import NORM_EPSILON, Backbone, Student, Weights, adapt
+from rs_caption.model.backbone import NORM_EPSILON, Backbone, Student, Weights, adapt, quantise
 from rs_caption.model.hub import backbone_file, fetch
 from rs_caption.model.networks.translator import Translator
 
@@ -25,7 +26,7 @@ class Encoder:
             name: torch.from_numpy(array).to(
                 device, precision if name.startswith("blocks") else torch.float32
             )
-            for name, array in adapt(backbone, published).items()
+            for name, array in _rounded(adapt(backbone, published)).items()
         }
         self._translator = None
         if isinstance(backbone, Student) and own_weights:
@@ -71,6 +72,16 @@ class Encoder:
         attended = functional.scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2)
         tokens = tokens + linear(attended, "attn.proj")
         return tokens + linear(functional.gelu(linear(norm(tokens, "norm2"), "mlp.fc1")), "mlp.fc2")
+
+
+def _rounded(weights: Weights) -> Weights:
+    """As the CPU's int8 encoder has them: the heads learnt from its features."""
+    stored = quantise(weights)
+    scales = {name: stored.get(name.removesuffix("weight") + "scale") for name in weights}
+    return {
+        name: stored[name] if scale is None else np.multiply(stored[name], scale)
+        for name, scale in scales.items()
+    }
 
 
 def _cells(images: Tensor, count: int) -> Tensor:
