@@ -9,26 +9,24 @@ import os
 import shutil
 import sys
 from pathlib import Path
-from typing import Any
 
-from qgis.core import QgsPointXY, QgsProject, QgsRectangle, edit
+from qgis.core import QgsPointXY, QgsProject, QgsRectangle
 from qgis.PyQt.QtCore import QStandardPaths, Qt
-from qgis.PyQt.QtWidgets import QDialog, QDockWidget, QTextEdit, QToolBar
+from qgis.PyQt.QtWidgets import QDockWidget, QToolBar
 from qgis.utils import iface
 from stage import click_map, pause, plugin_dock, wait_until
 
 IMAGES = Path(__file__).resolve().parents[2] / "docs" / "images"
 CAR_PARK = (0.6, 0.85)  # as shares of the scene, from its south-west corner
 QUERY = "a river"
-TAUGHT = "There is a car park."
 
 
-def save(name: str, window: QDialog | None = None) -> None:
+def save(name: str) -> None:
     iface.messageBar().clearWidgets()
     pause(1500)
     wait_until(lambda: not iface.mapCanvas().isDrawing())
     IMAGES.mkdir(exist_ok=True)
-    (window or iface.mainWindow()).grab().save(str(IMAGES / f"qgis-{name}.jpg"), quality=78)
+    iface.mainWindow().grab().save(str(IMAGES / f"qgis-{name}.jpg"), quality=78)
 
 
 def at(scene: QgsRectangle, across: float, up: float) -> QgsPointXY:
@@ -44,21 +42,6 @@ def tidy_window() -> None:
             window.removeToolBarBreak(bar)
             bar.setVisible(bar in (iface.fileToolBar(), iface.mapNavToolToolBar(), iface.pluginToolBar()))
     window.resizeDocks([window.findChild(QDockWidget, "Layers")], [215], Qt.Orientation.Horizontal)
-
-
-def teach(dock: Any) -> None:
-    (layer,) = QgsProject.instance().mapLayersByName("autzen captions")
-    with edit(layer):
-        for tile in layer.getFeatures("tags LIKE 'parking lot%'"):
-            layer.changeAttributeValue(tile.id(), layer.fields().indexOf("correction"), TAUGHT)
-    dock.open(dock.inspect)
-    dock.inspect.learn.click()
-    (dialog,) = (found for found in iface.mainWindow().findChildren(QDialog) if found.isVisible())
-    dialog.resize(900, 620)
-    dialog.runButton().click()
-    wait_until(lambda: "Execution" in dialog.findChild(QTextEdit, "txtLog").toPlainText(), 3600)
-    save("learn", dialog)
-    dialog.close()
 
 
 def main(autzen: str) -> None:
@@ -106,7 +89,6 @@ def main(autzen: str) -> None:
     canvas.zoomToFullExtent()
     pause(3000)
     save("search")
-    teach(dock)
 
 
 main(*sys.argv[1:])
