@@ -153,7 +153,9 @@ def test_another_model_needs_recaption_which_keeps_corrections(raster, out, tmp_
     assert job(raster, "-o", out, "--model", other)["captioned"] == 0
 
 
-def test_an_interrupted_recaption_goes_on(folder, out):
+def test_an_interrupted_recaption_goes_on(folder, out, monkeypatch):
+    monkeypatch.setattr("rs_caption.model.loading.usable_cores", lambda: 1)  # so each tile is a commit
+
     def stop_at_first_block(event):
         if event["event"] == "block":
             raise KeyboardInterrupt
