@@ -100,5 +100,10 @@ def test_a_wrong_setting_is_named(data, tmp_path, config, message):
     assert not (tmp_path / "model").exists()
 
 
+def test_a_cache_that_cannot_be_written_is_named(data, tmp_path, monkeypatch):
+    monkeypatch.setenv("RS_CAPTION_CACHE", str(data))
+    assert "RS_CAPTION_CACHE" in run("train", data, "-o", tmp_path / "model").stderr
+
+
 def test_fine_tuning_takes_no_method(data, tmp_path):
     assert run("train", data, "-o", tmp_path / "m", "--from", "default", "--method", "sm-att").exit_code == 2

@@ -1,10 +1,12 @@
 """Train a model, or teach an existing one."""
 
+import sqlite3
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 
-from rs_caption.errors import MissingExtraError, OptionError
+from rs_caption.errors import DeviceError, MissingExtraError, OptionError, OutputError
 from rs_caption.model.card import Card, read_card
 from rs_caption.model.devices import require_gpu, usable_gpus
 from rs_caption.training.progress import Report, reporting
@@ -37,7 +39,7 @@ def train(
     from rs_caption.training.destination import building
 
     output = output.expanduser().resolve()
-    with reporting(report), building(output, overwrite=overwrite) as draft:
+    with reporting(report), _shortages_explained(), building(output, overwrite=overwrite) as draft:
         if base:
             from rs_caption.training.tuning.pipeline import check_tunable, fine_tune
 
@@ -51,6 +53,21 @@ def train(
             settings, gpu = read_settings(method, config), _gpu(device)
             train_from_scratch(read_data(data, protocol, report), draft, method, settings, seed, gpu)
     return read_card(output)
+
+
+@contextmanager
+def _shortages_explained() -> Iterator[None]:
+    import torch
+
+    try:
+        yield
+    except (MemoryError, torch.OutOfMemoryError) as error:
+        raise DeviceError("Training ran out of memory. Lower batch_size in a --config file.") from error
+    except (OSError, sqlite3.OperationalError) as error:
+        raise OutputError(
+            f"Cannot keep the training's files ({error}). Free some space, or name another folder in "
+            "RS_CAPTION_CACHE, and run again."
+        ) from error
 
 
 def _gpu(device: str) -> str | None:

@@ -11,10 +11,11 @@ from uuid import uuid4
 from rs_caption.cache import cache_folder
 from rs_caption.errors import OutputError
 from rs_caption.model.card import BUILT_IN, CARD, ENCODER_WEIGHTS
+from rs_caption.training.records import LOSS_PLOT
 from rs_caption.training.tuning.notebook import NOTEBOOK
 
 # Not every model has these, and another model's would spoil it.
-OPTIONAL_FILES = (ENCODER_WEIGHTS, NOTEBOOK)
+OPTIONAL_FILES = (ENCODER_WEIGHTS, NOTEBOOK, LOSS_PLOT)
 
 
 @contextmanager

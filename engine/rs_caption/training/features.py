@@ -1,6 +1,7 @@
 """A frozen encoder's features, computed once and kept on disk, so that a laptop can train."""
 
 import sqlite3
+import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -31,7 +32,9 @@ class Features:
     ) -> None:
         work.mkdir(parents=True, exist_ok=True)
         self._backbone, self._keys = encoder.backbone, list(map(_key, drawings))
-        self._store = sqlite3.connect(work / f"features-{encoder.digest}.sqlite", 600, isolation_level=None)
+        path = work / f"features-{encoder.digest}.sqlite"
+        self._store = sqlite3.connect(path, 600, isolation_level=None, check_same_thread=False)
+        weakref.finalize(self, self._store.close)
         self._store.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
             "CREATE TABLE IF NOT EXISTS features (key TEXT PRIMARY KEY, regions BLOB, summary BLOB)"
@@ -42,9 +45,6 @@ class Features:
             for parts, key in zip(encoded, missing, strict=True):
                 blobs = (part.astype(np.float16).tobytes() for part in parts)
                 self._store.execute("INSERT OR REPLACE INTO features VALUES (?, ?, ?)", [key, *blobs])
-
-    def __del__(self) -> None:
-        self._store.close()
 
     def regions(self, rows: Iterable[int]) -> NDArray[np.float16]:
         regions = self._read("SELECT regions FROM features WHERE key = ?", rows)

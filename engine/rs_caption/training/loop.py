@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass
+from io import BytesIO
 from pathlib import Path
 from typing import Any, NamedTuple
 from uuid import uuid4
@@ -62,7 +63,8 @@ def fit(
         history.append(Epoch(loss, score))
         state |= trainer.state() | {"history": list(map(tuple, history))}
         partial = checkpoint.with_suffix(f".{uuid4().hex}")
-        torch.save(state, partial)
+        torch.save(state, content := BytesIO())  # so that a full disk is a plain OSError
+        partial.write_bytes(content.getbuffer())
         partial.replace(checkpoint)
     if state["best"]:
         network.load_state_dict(state["best"])

@@ -24,7 +24,7 @@ class Correction(nn.Module):
 
     def forward(self, features: Tensor, context: Tensor) -> tuple[Tensor, Tensor]:
         """The corrected features, still standardised, and the hidden layer."""
-        standard = self.given(features)
+        standard, context = self.given(features), self.dropout(context)
         hidden = functional.gelu(self.from_features(self.dropout(standard)) + self.from_context(context))
         return self.kept * standard + self.added(hidden), hidden
 
@@ -35,7 +35,7 @@ class Translator(nn.Module):
         self._last_tap = 2 * student.width
         self.regions = Correction(student.region_size, self._last_tap, student.region_translator)
         self.summary = Correction(
-            student.summary_size, 2 * student.region_translator, student.summary_translator, dropout=0.1
+            student.summary_size, 2 * student.region_translator, student.summary_translator, dropout=0.3
         )
 
     def forward(self, regions: Tensor, summary: Tensor) -> tuple[Tensor, Tensor]:

@@ -65,6 +65,7 @@ def _attributes(written: Sequence[Sequence[Sequence[str]]], most: int) -> tuple[
         replace(
             attribute,
             phrases=tuple(p for p in attribute.phrases if said.issuperset(p.split())) or (attribute.name,),
+            coarsest_m=None,  # the captions know better what this imagery shows
             kind_of=attribute.kind_of if attribute.kind_of in names else None,
         )
         for attribute in (ATTRIBUTES[number] for number in common)
