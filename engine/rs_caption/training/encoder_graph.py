@@ -23,13 +23,13 @@ def encoder_graph(backbone: Backbone, own_weights: Weights | None = None) -> byt
         features = translated(builder, backbone, *features)
     for value, name in zip(features, OUTPUTS, strict=True):
         builder.op("Identity", value, output=name)
-    size = backbone.input_size
+    size, weights = backbone.input_size, int8_weights(backbone) | dict(sorted((own_weights or {}).items()))
     graph = helper.make_graph(
         builder.nodes,
         "encoder",
         [helper.make_tensor_value_info("chip", TensorProto.UINT8, [size, size, 3])],
         [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in OUTPUTS],
-        [*builder.constants, *placeholders(int8_weights(backbone) | (own_weights or {}))],
+        [*builder.constants, *placeholders(weights)],
     )
     opsets = [helper.make_opsetid("", OPSET), helper.make_opsetid(FUSED, 1)]
     return helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION).SerializeToString()

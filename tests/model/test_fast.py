@@ -1,0 +1,82 @@
+import shutil
+
+import numpy as np
+import pytest
+import torch
+
+from rs_caption.errors import ModelError
+from rs_caption.model import load_captioner
+from rs_caption.model.card import read_card
+from rs_caption.model.chips import prepared
+from rs_caption.model.encoders import StoredEncoder
+from rs_caption.model.networks.heads import Heads
+
+
+@pytest.fixture(scope="module")
+def fast():
+    return load_captioner("fast", "cpu")
+
+
+def standard(features):
+    """As the heads see them. Raw features are mostly what all chips have in common."""
+    heads = Heads.trained(read_card())
+    regions, summary = (torch.as_tensor(part) for part in features)
+    return heads.standard_regions(regions), heads.standard_summary(summary)
+
+
+def likeness(first, second):
+    pairs = zip(standard(first), standard(second), strict=True)
+    return min(float(torch.cosine_similarity(a.flatten(1), b.flatten(1)).mean()) for a, b in pairs)
+
+
+def in_onnx(model, chips):
+    graph = StoredEncoder.of(read_card(model)).in_onnx()
+    return [
+        np.concatenate(part) for part in zip(*(graph(prepared(chip, 224)) for chip in chips), strict=True)
+    ]
+
+
+def test_it_is_a_small_encoder_under_the_default_s_heads(fast):
+    default, files = read_card(), list(fast.card.folder.iterdir())
+    assert {file.name for file in files} == {"card.json", "encoder.onnx", "encoder.safetensors"}
+    assert sum(file.stat().st_size for file in files) < 4_000_000
+    assert (fast.card.words, fast.card.attributes) == (default.words, default.attributes)
+    assert fast.card.digest != default.digest
+
+
+def test_a_copy_without_its_translator_is_refused(fast, tmp_path):
+    folder = shutil.copytree(
+        fast.card.folder, tmp_path / "copy", ignore=shutil.ignore_patterns("*.safetensors")
+    )
+    with pytest.raises(ModelError, match="Copy the whole model folder again"):
+        StoredEncoder.of(read_card(folder))
+
+
+@pytest.mark.parametrize("precision", [torch.float32, torch.float16])
+def test_the_two_back_ends_agree(drawn_chips, precision):
+    chips = drawn_chips[:2]
+    encoder = StoredEncoder.of(read_card("fast")).in_torch(torch.device("cpu"), precision)
+    batch = torch.from_numpy(np.stack([prepared(chip, 224) for chip in chips]))
+    assert likeness(encoder(batch), in_onnx("fast", chips)) > 0.97
+
+
+def test_its_features_are_like_the_default_s(real_chips):
+    chips = real_chips[::3]
+    assert likeness(in_onnx("fast", chips), in_onnx("default", chips)) > 0.7
+
+
+def test_it_tells_water_from_cloud_whatever_else_is_in_the_batch(fast, drawn_chips):
+    captions = fast.caption(drawn_chips, [0.5] * 4)
+    assert (captions[2].tags[0], captions[3].tags[0]) == ("water", "cloud")
+    assert fast.caption(drawn_chips[::-1], [0.5] * 4)[::-1] == captions
+    assert fast.caption(drawn_chips[1:2], [0.5]) == captions[1:2]
+
+
+def test_attention_for_water_lies_on_the_water(fast, drawn_chips, real_chips):
+    forest, water = prepared(real_chips[7], 224), drawn_chips[2]
+    (caption,) = fast.caption([np.concatenate([forest[:, :112], water[:, 112:]], 1)], [0.5], attention=True)
+    lexicon, words = fast.card.lexicon, caption.text.lower().replace(",", "").rstrip(".")
+    wet = [
+        places for thing, places in lexicon.mentions(words) if lexicon.family(thing) == lexicon.index["water"]
+    ]
+    assert caption.attention[wet[0]].mean(0)[:, 4:].sum() > 0.7
