@@ -2,12 +2,13 @@
 
 import json
 import os
+import shutil
 import subprocess
 import time
 from pathlib import Path
 
 from osgeo import ogr
-from qgis.core import QgsPointXY, QgsProject, QgsRectangle, QgsVectorLayer
+from qgis.core import QgsPointXY, QgsProject, QgsRectangle, QgsSettings, QgsVectorLayer
 from qgis.gui import QgsRubberBand
 from qgis.PyQt.QtCore import QPoint, Qt
 from qgis.PyQt.QtGui import QTextDocumentFragment
@@ -164,6 +165,17 @@ def command_line(*arguments):
     done = subprocess.run(command, env=child_environment(), capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
     return done.stdout
+
+
+def qgis_process(algorithm, *values):
+    QgsSettings().sync()
+    wrapper = shutil.which("qgis_process")
+    program = shutil.which(f"{wrapper}.bin") or wrapper  # Debian's wrapper adds an unknown option
+    command = [program, "run", f"rscaption:{algorithm}", "--json", "--", *values]
+    no_screen = {**os.environ, "QT_QPA_PLATFORM": "offscreen"}
+    done = subprocess.run(command, env=no_screen, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)["results"]
 
 
 def child_processes():

@@ -1,10 +1,6 @@
-import json
-import os
-import shutil
-import subprocess
 
 import pytest
-from analyst import command_line, rows, wait_until
+from analyst import command_line, qgis_process, rows, wait_until
 from processing.gui.BatchAlgorithmDialog import BatchAlgorithmDialog
 from processing.tools.dataobjects import createContext
 from qgis import processing
@@ -16,7 +12,6 @@ from qgis.core import (
     QgsProcessingModelChildAlgorithm,
     QgsProcessingModelChildParameterSource,
     QgsProject,
-    QgsSettings,
 )
 from scenes import add_parcels, box, write_scene
 
@@ -27,15 +22,8 @@ def raster(tmp_path):
 
 
 def test_qgis_process_gives_the_command_lines_captions(raster, tmp_path):
-    QgsSettings().sync()
-    wrapper = shutil.which("qgis_process")
-    program = shutil.which(f"{wrapper}.bin") or wrapper  # Debian's wrapper adds an unknown option
-    command = [program, "run", "rscaption:caption_raster", "--json", "--"]
-    values = [f"INPUT={raster}", f"OUTPUT={tmp_path / 'qgis.gpkg'}"]
-    no_screen = {**os.environ, "QT_QPA_PLATFORM": "offscreen"}
-    done = subprocess.run(command + values, env=no_screen, capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stderr
-    assert json.loads(done.stdout)["results"] == {"OUTPUT": str(tmp_path / "qgis.gpkg"), "CAPTIONED": 2}
+    results = qgis_process("caption_raster", f"INPUT={raster}", f"OUTPUT={tmp_path / 'qgis.gpkg'}")
+    assert results == {"OUTPUT": str(tmp_path / "qgis.gpkg"), "CAPTIONED": 2}
     command_line("caption", raster, "-o", tmp_path / "own.gpkg")
     assert rows(tmp_path / "qgis.gpkg") == rows(tmp_path / "own.gpkg")
 

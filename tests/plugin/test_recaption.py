@@ -1,5 +1,7 @@
 """The algorithm "Caption again with another model"."""
 
+import shutil
+
 import pytest
 from analyst import (
     add_raster,
@@ -9,6 +11,7 @@ from analyst import (
     file_of,
     look_at,
     preview,
+    qgis_process,
     rows,
     said,
     type_corrections,
@@ -76,6 +79,15 @@ def test_a_cancelled_run_goes_on_where_it_stopped(own_model, tmp_path):
     left = sum(before[tile_id] == now for tile_id, now in said(path).items())
     assert 0 < left < 3
     assert recaption(str(path), own_model) == left
+
+
+def test_qgis_process_takes_several_layers(own_model, tmp_path):
+    north = tmp_path / "north.gpkg"
+    command_line("caption", write_scene(tmp_path / "ortho.tif", 1, 1), "-o", north)
+    south = shutil.copy(north, tmp_path / "south.gpkg")
+    assert qgis_process("recaption", f"INPUT={north}", f"INPUT={south}", f"MODEL={own_model}") == {
+        "CAPTIONED": 2
+    }
 
 
 def test_a_web_map_is_drawn_again(serve_map, own_model, tmp_path):
