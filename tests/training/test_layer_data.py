@@ -15,7 +15,6 @@ from rs_caption.raster import Drawing, drawn_scene
 from rs_caption.training.data import read_data, uncorrected_tiles
 from rs_caption.training.data.export import write_chips
 from rs_caption.training.data.image import Entry
-from rs_caption.training.data.layers import drawn_sources
 from rs_caption.training.data.splits import assign_splits
 
 
@@ -122,7 +121,6 @@ def test_a_web_maps_chips_go_through_files(out, captioned):
     source = drawn_source(drawn_scene("Satellite", CRS, outline, 0.5, True, draw), "xyz")
     seen = captioned(source)
     sql(out, "UPDATE captions SET correction = NULL WHERE fid = 1")
-    assert drawn_sources(out) == ["Satellite"]
     with pytest.raises(InputError, match='only QGIS can draw "Satellite"'):
         read_data([out])
     table = write_chips(out, out.with_name("chips"), [source])

@@ -40,13 +40,6 @@ def uncorrected_entries(path: Path, count: int, given: Sequence[Source] = ()) ->
     return layer.entries(fids=chosen) if (chosen := evenly(sorted(fids), count)) else []
 
 
-def drawn_sources(path: Path) -> list[str]:
-    """The `source` of each corrected tile that only QGIS can draw."""
-    layer = _Layer(path, ())
-    records = map(layer.record_of, layer.rows(where=IS_CORRECTED))
-    return sorted({record.name for record in records if record and not record.locations})
-
-
 class _Layer:
     """One that was saved under another name has lost its bookkeeping, and has only its rows to go by."""
 

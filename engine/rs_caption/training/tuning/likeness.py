@@ -26,12 +26,14 @@ class Fitted(NamedTuple):
 
 
 class Likeness:
-    """The corrected tiles come first in `summaries`. The rest should stay as they are.
+    """`own` starts with the corrected tiles. Its others, and `reference`, should stay as they are.
 
     But a user corrects only a few tiles of a kind, so the rest do not count where they are of that kind.
     """
 
-    def __init__(self, summaries: Tensor, corrected: int) -> None:
+    def __init__(self, own: Tensor, corrected: int, reference: Tensor) -> None:
+        summaries = torch.cat([own, reference])
+        self.is_own = torch.arange(len(summaries)) < len(own)
         self._summaries, self._corrected = summaries, corrected
         self.size = summaries.shape[1]
         gram = summaries @ summaries.T / self.size

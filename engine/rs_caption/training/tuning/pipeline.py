@@ -63,7 +63,7 @@ def fine_tune(
     with torch.no_grad():
         summaries = [page.summary for page in sorted(notebook.values(), key=lambda page: not page.captions)]
         summary = heads.standard_summary(torch.stack(summaries).float())
-        likeness = Likeness(torch.cat([summary, read_reference(start)]), len(pages))
+        likeness = Likeness(summary, len(pages), read_reference(start))
         regions = heads.standard_regions(torch.stack([page.regions for page in pages]).float())
         seen = regions, summary[: len(pages)]
         before = heads.attribute_head(*seen, torch.tensor([float(page.coarse) for page in pages]))

@@ -15,7 +15,7 @@ from rs_caption.training.tuning.likeness import Likeness
 NAMED, STRUCK_OUT = 1.5, -1.5
 OVERSHOOT = 1.4
 """A tile that only resembles the corrected ones gets a part of their change."""
-THRESHOLDS = (0.3, 0.5)
+THRESHOLDS = (0.25, 0.5)
 """Bounds on where a new thing counts as seen, on a scale from 0 (any tile) to 1 (a corrected one)."""
 DETAIL_MARGIN = 0.05
 MOSTLY, OFTEN, SELDOM = 0.7, 0.5, 0.2
@@ -69,7 +69,12 @@ def _new_thing(likeness: Likeness, is_named: Tensor, is_detail: bool) -> tuple[T
     own = held_out[: len(is_named), 0][is_named]
     counted[: len(is_named)] &= ~is_named
     others = held_out[counted, 0] if counted.any() else torch.zeros(1)
-    threshold = float(((own.median() + others.quantile(0.99)) / 2).clamp(*THRESHOLDS))
+    # Corrected tiles are often neighbours, and more alike than the next one will be: stay near the others.
+    bar = others.quantile(0.99).lerp(own.median(), 0.1)
+    # But the user's other tiles share their light and season, and need a wide berth.
+    if len(nearby := held_out[counted & likeness.is_own, 0]):
+        bar = bar.maximum(nearby.quantile(0.9).lerp(own.median(), 0.5))
+    threshold = float(bar.clamp(*THRESHOLDS))
     if is_detail:  # or it would be claimed wherever that thing is
         threshold = max(threshold, float(others.max()) + DETAIL_MARGIN)
     scores = {
