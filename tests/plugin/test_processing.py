@@ -1,4 +1,3 @@
-
 import pytest
 from analyst import command_line, qgis_process, rows, wait_until
 from processing.gui.BatchAlgorithmDialog import BatchAlgorithmDialog

@@ -29,7 +29,9 @@ class Said:
     signals: tuple[float, ...]
 
 
-def narrate(card: Card, features: Features, rows: Sequence[int], resolutions_m: Sequence[float | None]) -> list[Said]:
+def narrate(
+    card: Card, features: Features, rows: Sequence[int], resolutions_m: Sequence[float | None]
+) -> list[Said]:
     narrator, said = Narrator(card, OnnxBackend(card)), []
     starts = range(0, len(rows), CHIPS_AT_ONCE)
     for start in track(starts, "Scoring", len(starts)):
