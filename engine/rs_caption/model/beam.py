@@ -44,7 +44,7 @@ def search(
     while len(beams.live):
         beams.advance(backend, memory)
     get, length = backend.arrays.get, beams.length
-    attended = get(beams.attended[:, :length]) if attention else None
+    attended = None if beams.attended is None else get(beams.attended[:, :length])
     return Found(get(beams.said[:, :length]), get(beams.scores), attended)
 
 

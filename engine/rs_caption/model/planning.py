@@ -70,7 +70,7 @@ def _best_plans(beliefs: Beliefs, count: int) -> tuple[Flags, Flags]:
     """Whether a chip has each of so many plans, and their attributes. The best come first."""
     likely = beliefs.ranked_from(WORTH_OFFERING)
     places = np.argsort(~likely, axis=1, kind="stable")[:, :CANDIDATES]
-    candidates, is_real = (np.take_along_axis(array, places, 1) for array in (beliefs.ranked, likely))
+    candidates, is_real = np.take_along_axis(beliefs.ranked, places, 1), np.take_along_axis(likely, places, 1)
     choices = _choices(candidates.shape[1])
     # Sets of candidates as bits. No plan holds a thing together with its wider kind.
     bits = 1 << np.arange(candidates.shape[1])

@@ -37,7 +37,7 @@ class Drafts:
         style = FLUENCY_WEIGHT * fluency - REPETITION * (mentions > 1).any(1)
         merit = np.where(leads, fluency, worth.ravel() + style)
 
-        self._by_chip = _best_first(*(array.reshape(chips, -1) for array in (merit, leads)))
+        self._by_chip = _best_first(merit.reshape(chips, -1), leads.reshape(chips, -1))
         self._words, self._attention, self._claims = vocabulary.spelt(found.words), found.attention, claims
         self._lengths, self._voices = lengths.tolist(), briefs.voices.repeat(width).tolist()
         self._fluency, self._truth = fluency.tolist(), truth.ravel().tolist()
