@@ -26,7 +26,8 @@ def test_a_model_trained_on_a_few_chips_tells_them_apart_without_torch_in_the_lo
         search=Schedule(2, 1e-3, 12, 0),
     )
     card = train(examples, recipe, tmp_path / "work", tmp_path / "tiny")
-    water, cloud = load_captioner(card.folder, "cpu").caption([draw(0) for draw in KINDS.values()])
+    chips = [draw(0) for draw in KINDS.values()]
+    water, cloud = load_captioner(card.folder, "cpu").caption(chips, [0.5, 0.5])  # as map tiles
     assert "open water" in water.text.lower()
     assert "cloud" in cloud.text.lower()
     assert card.about["validation"]["chips"] == 4
