@@ -1,6 +1,7 @@
 """From a model and some corrected tiles to a model that has learnt from them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
@@ -39,6 +40,18 @@ def check_tunable(card: Card) -> None:
         raise ModelError(f"{card.folder} lacks {REFERENCE}, which fine-tuning needs. Train that model again.")
 
 
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """On sums this small torch's threads gain little, and on a busy computer they stall each other."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+@_one_thread()
 def fine_tune(
     start: Card,
     images: Sequence[CaptionedImage],
