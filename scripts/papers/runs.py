@@ -15,7 +15,6 @@ WITH_ATTRIBUTES = ("fc-att", "sm-att")
 SEEDS = (0, 1, 2)
 UCM, RANDOM, OFFICIAL = "ucm", "rsicd-random", "rsicd-official"
 PLAIN_BEAMS = 5
-LONGER = "epochs = 14\nbeams = 32\n"
 
 Scores = dict[str, Any]
 
@@ -27,13 +26,10 @@ class Run:
     seed: int = 0
     halved: bool = False
     """With 256 attributes in place of 512."""
-    longer: bool = False
 
     @property
     def name(self) -> str:
-        return (
-            f"{self.benchmark}-{self.method}{'-256' * self.halved}{'-longer' * self.longer}-seed{self.seed}"
-        )
+        return f"{self.benchmark}-{self.method}{'-256' * self.halved}-seed{self.seed}"
 
     @property
     def config(self) -> str:
@@ -44,7 +40,7 @@ class Run:
     def scores(self, data: Path, work: Path) -> Scores:
         folder, _, protocol = self.benchmark.partition("-")
         config = work / f"{self.name}.toml"
-        config.write_text(self.config + LONGER * self.longer)
+        config.write_text(self.config)
         choices: dict[str, Any] = {
             "method": self.method,
             "seed": self.seed,
@@ -63,7 +59,6 @@ RUNS = [
     *(Run(benchmark, method) for benchmark in (UCM, RANDOM, OFFICIAL) for method in METHODS),
     *(Run(UCM, method, seed) for method in ("attention", *WITH_ATTRIBUTES) for seed in SEEDS[1:]),
     *(Run(RANDOM, method, halved=True) for method in WITH_ATTRIBUTES),
-    Run(RANDOM, "sm-att", longer=True),
 ]
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from statistics import fmean, stdev
 
 from papers import new_words, published
-from papers.runs import METHODS, OFFICIAL, RANDOM, RUNS, SEEDS, UCM, WITH_ATTRIBUTES, Run, read_result
+from papers.runs import METHODS, OFFICIAL, RANDOM, SEEDS, UCM, WITH_ATTRIBUTES, Run, read_result
 
 METRICS = ("BLEU-1", "BLEU-2", "BLEU-3", "BLEU-4", "METEOR", "ROUGE-L", "CIDEr")
 # Student's t at 95% for two samples of three.
@@ -31,16 +31,11 @@ def _results(work: Path) -> Rows:
         (OFFICIAL, "RSICD, official", {}),
     )
     for benchmark, title, theirs in parts:
-        for run in (run for run in RUNS if run.benchmark == benchmark and not (run.seed or run.halved)):
-            method, ours = run.method, read_result(work, run.name)
+        for method in METHODS:
+            ours = read_result(work, Run(benchmark, method).name)
             papers = dict(zip(published.METRICS, theirs.get(method, ()), strict=False))
             cells = (_beside(ours[metric], papers.get(metric)) for metric in METRICS)
-            yield (
-                title * (method == METHODS[0]),
-                f"`{method}`{', longer' * run.longer}",
-                *cells,
-                f"{ours['plain']:.3f}",
-            )
+            yield title * (method == METHODS[0]), f"`{method}`", *cells, f"{ours['plain']:.3f}"
     for method, scores in published.SYDNEY.items():
         papers = dict(zip(published.METRICS, scores, strict=True))
         cells = (f"({papers[metric]:.3f})" if metric in papers else "" for metric in METRICS)
