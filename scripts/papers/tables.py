@@ -19,7 +19,7 @@ def rewrite(page: Path, work: Path) -> None:
     tables = {"results": _results, "sizes": _sizes, "seeds": _seeds, "new words": _new_words, "time": _time}
     text = page.read_text("utf-8")
     for name, rows in tables.items():
-        text = re.sub(rf"(?s)(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", _markdown(rows(work)), text)
+        text = re.sub(rf"(?s)(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", _markdown(rows(work)), text, count=1)
     page.write_text(text, "utf-8")
 
 
