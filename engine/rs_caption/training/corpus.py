@@ -13,8 +13,8 @@ from torch import Tensor
 from rs_caption.model.encoders import StoredEncoder
 from rs_caption.model.networks.standardiser import Standardiser
 from rs_caption.model.voices import Voice
+from rs_caption.training.data.splits import TRAIN
 from rs_caption.training.example import Example
-from rs_caption.training.examples import TRAIN
 from rs_caption.training.features import Features
 
 SAMPLE = 1000

@@ -15,10 +15,10 @@ from rs_caption.model.encoders import StoredEncoder
 from rs_caption.model.networks.heads import Heads
 from rs_caption.model.networks.translator import Translator
 from rs_caption.training.corpus import Corpus
+from rs_caption.training.data.splits import TRAIN, VALIDATION
 from rs_caption.training.distil_fit import Lesson, fit_regions, fit_summary
 from rs_caption.training.encoder_graph import encoder_graph
 from rs_caption.training.example import Example, Source
-from rs_caption.training.examples import TRAIN, VALIDATION
 from rs_caption.training.features import Drawing, Features
 from rs_caption.training.loop import Schedule
 from rs_caption.training.recipe import calibrated

@@ -15,7 +15,7 @@ from rs_caption.model.networks.attribute_head import AttributeLogits
 from rs_caption.model.networks.heads import Heads
 from rs_caption.model.networks.translator import Translator
 from rs_caption.training.corpus import Corpus
-from rs_caption.training.examples import TRAIN
+from rs_caption.training.data.splits import TRAIN
 from rs_caption.training.features import Features
 from rs_caption.training.loop import Schedule, fit
 from rs_caption.training.progress import track

@@ -6,13 +6,13 @@ from pathlib import Path
 from rs_caption.model.voices import Voice
 from rs_caption.training.data import CaptionedImage, read_data
 from rs_caption.training.data.files import file_entry
+from rs_caption.training.data.splits import TRAIN, VALIDATION
 from rs_caption.training.example import Example, Source
 from rs_caption.training.labels import read_tiles
 from rs_caption.training.scenes import views
 from rs_caption.training.scenes.labelled import drawn_examples
 
 CAPTION_SETS = {"rsicd": Voice.RSICD, "ucm": Voice.UCM}
-TRAIN, VALIDATION = "train", "val"
 # NAIP's tiles are the only ones cut by a real grid, and are few, so they are seen more often.
 DEGRADED_VIEWS = {"naip": 2}
 DRAWN_SCALE = {TRAIN: 1.0, VALIDATION: 0.06}

@@ -12,8 +12,8 @@ from rs_caption.model.voices import Voice
 from rs_caption.training.cleaning import clean
 from rs_caption.training.concepts import LEXICON, indices
 from rs_caption.training.corpus import Corpus
+from rs_caption.training.data.splits import TRAIN
 from rs_caption.training.example import Example, Source
-from rs_caption.training.examples import TRAIN
 from rs_caption.training.loop import Schedule, fit, sample
 
 # People nearly always mention these, so a picture whose captions do not name one lacks it.

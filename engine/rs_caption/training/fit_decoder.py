@@ -13,7 +13,7 @@ from rs_caption.model.vocabulary import PADDING, STOP, Vocabulary
 from rs_caption.model.voices import Voice
 from rs_caption.training.concepts import LEXICON
 from rs_caption.training.corpus import Corpus
-from rs_caption.training.examples import TRAIN
+from rs_caption.training.data.splits import TRAIN
 from rs_caption.training.fit_attributes import Sightings
 from rs_caption.training.loop import Schedule, fit, sample
 
@@ -85,9 +85,17 @@ def _lesson(sentence: list[str], vocabulary: Vocabulary, *, planned: bool) -> tu
     mentions = LEXICON.mentions(" ".join(sentence))
     for attribute, places in mentions:
         named[places.start : places.stop] = [attribute] * len(places)
-    unsaid = torch.zeros(len(targets), len(LEXICON), dtype=torch.int8)
-    if planned:
-        claims = vocabulary.claims[[STOP, *targets[:-1]], targets].tolist()
-        for attribute in LEXICON.most_specific(attribute for attribute, _ in mentions):
-            unsaid[: claims.index(attribute) + 1, attribute] = 1
-    return torch.tensor(targets), torch.tensor(named), unsaid
+    plan = LEXICON.most_specific(attribute for attribute, _ in mentions) if planned else frozenset()
+    return torch.tensor(targets), torch.tensor(named), still_unsaid(sentence, plan, vocabulary, len(LEXICON))
+
+
+def still_unsaid(
+    sentence: Sequence[str], plan: frozenset[int], vocabulary: Vocabulary, attributes: int
+) -> Tensor:
+    """For each word and the STOP after them, what the plan has yet to name."""
+    numbers = [vocabulary.index[word] for word in sentence]
+    claims = vocabulary.claims[[STOP, *numbers], [*numbers, STOP]].tolist()
+    unsaid = torch.zeros(len(claims), attributes, dtype=torch.int8)
+    for attribute in plan:
+        unsaid[: claims.index(attribute) + 1, attribute] = 1
+    return unsaid

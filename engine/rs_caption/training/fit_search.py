@@ -18,7 +18,7 @@ from rs_caption.model.phrasings import TOPICS
 from rs_caption.model.relevance import log_odds
 from rs_caption.training.concepts import LEXICON, indices
 from rs_caption.training.corpus import Corpus
-from rs_caption.training.examples import TRAIN
+from rs_caption.training.data.splits import TRAIN
 from rs_caption.training.loop import Schedule, fit, sample
 from rs_caption.training.search_hubs import set_hub_check
 from rs_caption.training.search_texts import Question, caption_question, phrasings, strangers

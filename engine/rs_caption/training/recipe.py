@@ -12,8 +12,8 @@ from rs_caption.model.digest import digest
 from rs_caption.model.networks.heads import Heads
 from rs_caption.training.concepts import ATTRIBUTES, LEXICON
 from rs_caption.training.corpus import Corpus
+from rs_caption.training.data.splits import TRAIN, VALIDATION
 from rs_caption.training.example import Example
-from rs_caption.training.examples import TRAIN, VALIDATION
 from rs_caption.training.export import export, our_encoder
 from rs_caption.training.fit_attributes import fit_attributes, sightings
 from rs_caption.training.fit_decoder import fit_decoder

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from rs_caption.model.card import Card
 from rs_caption.training.corpus import Corpus, evenly
-from rs_caption.training.examples import TRAIN
+from rs_caption.training.data.splits import TRAIN
 
 REFERENCE = "reference.safetensors"
 CHIPS = 900

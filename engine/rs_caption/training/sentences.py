@@ -2,11 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from random import Random
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rs_caption.model.vocabulary import STOP, Vocabulary
 from rs_caption.model.voices import Voice
@@ -37,26 +38,28 @@ def teach(examples: Sequence[Example]) -> tuple[list[list[list[str]]], Vocabular
     counts = Counter(word for sentence in set().union(*written) for word in set(sentence.split()))
     known = {word for word, count in counts.items() if count >= FEWEST_SENTENCES}
     words = ["<stop>", *sorted(known.union(*map(str.split, composed.values())))]
-    index = {word: place for place, word in enumerate(words)}
+    sayable = set(words)
     taught = [
         [
             sentence
             for sentence in map(str.split, [composed[row]] if row in composed else own)
-            if len(sentence) <= MAX_WORDS and set(sentence) <= index.keys() and not stutters(sentence)
+            if len(sentence) <= MAX_WORDS and set(sentence) <= sayable and not stutters(sentence)
         ]
         for row, own in enumerate(written)
     ]
-    trigrams = {
-        (example.voice, *trigram)
-        for example, own in zip(examples, taught, strict=True)
-        for sentence in own
-        for trigram in _trigrams([STOP, STOP, *(index[word] for word in sentence), STOP])
-    }
-    return taught, Vocabulary(words, np.array(sorted(trigrams), np.uint16), LEXICON)
+    spoken = (
+        (example.voice, sentence) for example, own in zip(examples, taught, strict=True) for sentence in own
+    )
+    return taught, Vocabulary(words, trigram_table(words, spoken), LEXICON)
 
 
-def _trigrams(words: list[int]) -> Iterator[tuple[int, int, int]]:
-    return zip(words, words[1:], words[2:], strict=False)
+def trigram_table(words: Sequence[str], spoken: Iterable[tuple[int, Sequence[str]]]) -> NDArray[np.uint16]:
+    """From pairs of a voice and a sentence, as `Vocabulary` takes it."""
+    index, rows = {word: place for place, word in enumerate(words)}, set[tuple[int, ...]]()
+    for voice, sentence in spoken:
+        numbers = STOP, STOP, *(index[word] for word in sentence), STOP
+        rows.update((voice, *three) for three in zip(numbers, numbers[1:], numbers[2:], strict=False))
+    return np.array(sorted(rows), np.uint16).reshape(-1, 4)
 
 
 def _written(example: Example) -> list[str]:

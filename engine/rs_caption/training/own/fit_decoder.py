@@ -10,7 +10,7 @@ from rs_caption.model.networks.decoder import Decoder
 from rs_caption.model.vocabulary import STOP
 from rs_caption.training import metrics
 from rs_caption.training.corpus import Corpus, evenly
-from rs_caption.training.examples import VALIDATION
+from rs_caption.training.data.splits import VALIDATION
 from rs_caption.training.loop import Epoch, Schedule, fit
 from rs_caption.training.own.objectives import Nearness, Wording
 from rs_caption.training.own.sight import Sight

@@ -9,7 +9,7 @@ from torch import Tensor
 from rs_caption.model.attributes import Lexicon
 from rs_caption.model.networks.attribute_head import AttributeHead
 from rs_caption.training.corpus import Corpus
-from rs_caption.training.examples import TRAIN
+from rs_caption.training.data.splits import TRAIN
 from rs_caption.training.fit_attributes import attribute_loss
 from rs_caption.training.loop import Schedule, fit
 from rs_caption.training.nouns import words_of

@@ -22,7 +22,7 @@ from rs_caption.model.timm_backbone import TimmBackbone
 from rs_caption.training import trained_on
 from rs_caption.training.corpus import Corpus
 from rs_caption.training.data import CaptionedImage
-from rs_caption.training.examples import TRAIN, VALIDATION
+from rs_caption.training.data.splits import TRAIN, VALIDATION
 from rs_caption.training.export import export, our_encoder
 from rs_caption.training.fit_attributes import sightings
 from rs_caption.training.fit_search import fit_search

@@ -9,7 +9,7 @@ from rs_caption.model.encoders import StoredEncoder
 from rs_caption.training import metrics
 from rs_caption.training.corpus import Corpus, evenly
 from rs_caption.training.data import CaptionedImage
-from rs_caption.training.examples import VALIDATION
+from rs_caption.training.data.splits import VALIDATION
 from rs_caption.training.features import Features
 from rs_caption.training.own.mentions import mentioned
 from rs_caption.training.own.pictures import examples_of

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from rs_caption.errors import InputError, OptionError
+from rs_caption.model.hub import DINOV2_SMALL
 from rs_caption.training.loop import Schedule
 
-DINOV2 = "timm/vit_small_patch14_dinov2.lvd142m"
+DINOV2 = DINOV2_SMALL.repo
 MAX_BYTES = 100_000
 MOST_EPOCHS, FEWEST_BATCHES = 100, 4
 

@@ -1,18 +1,15 @@
 """Teach a copy of the model's writer the user's sentences."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from rs_caption.model.card import Card
 from rs_caption.model.networks.decoder import Memory
-from rs_caption.model.vocabulary import STOP, Vocabulary
-from rs_caption.model.voices import LEARNT_VOICE
+from rs_caption.model.vocabulary import Vocabulary
+from rs_caption.training.fit_decoder import still_unsaid
 from rs_caption.training.loop import Epoch, Schedule, fit
 from rs_caption.training.own.objectives import as_targets, wording_loss
 from rs_caption.training.tuning.phrasebook import Phrasebook, Utterance
@@ -56,14 +53,6 @@ def fit_writer(
     return fit(writer, loss_of, epoch_rows, SCHEDULE, checkpoint)
 
 
-def learnt_trigrams(words: Sequence[str], book: Phrasebook) -> NDArray[np.uint16]:
-    index = {word: place for place, word in enumerate(words)}
-    sentences = {utterance.words for utterance in (*book.written, *book.composed)}
-    padded = ((STOP, STOP, *map(index.__getitem__, sentence), STOP) for sentence in sentences)
-    rows = {(LEARNT_VOICE, *three) for row in padded for three in zip(row, row[1:], row[2:], strict=False)}
-    return np.array(sorted(rows), np.uint16).reshape(-1, 4)
-
-
 def _unsaid(card: Card, vocabulary: Vocabulary, utterance: Utterance) -> Tensor:
     """At each step, what the sentence's plan still holds. A model without plans is told of one new thing."""
     lexicon, first_new = card.lexicon, len(card.attributes) - (card.learnt.attributes if card.learnt else 0)
@@ -72,9 +61,4 @@ def _unsaid(card: Card, vocabulary: Vocabulary, utterance: Utterance) -> Tensor:
     if not card.decoding.planned:
         new = sorted(attribute for attribute in plan if attribute >= first_new)
         plan = frozenset([new[int(torch.randint(len(new), []))]])
-    numbers = [vocabulary.index[word] for word in utterance.words]
-    claims = vocabulary.claims[[STOP, *numbers[:-1]], numbers].tolist()
-    unsaid = torch.zeros(len(numbers) + 1, len(lexicon))
-    for attribute in plan:
-        unsaid[: claims.index(attribute) + 1, attribute] = 1
-    return unsaid
+    return still_unsaid(utterance.words, plan, vocabulary, len(lexicon)).float()

@@ -21,10 +21,10 @@ from rs_caption.model.voices import LEARNT_VOICE
 from rs_caption.training import trained_on
 from rs_caption.training.data import CaptionedImage
 from rs_caption.training.export import export
-from rs_caption.training.loop import Epoch
 from rs_caption.training.records import save_loss_plot, save_scores
 from rs_caption.training.reference import REFERENCE, read_reference
-from rs_caption.training.tuning.fit_writer import fit_writer, inherit, learnt_trigrams
+from rs_caption.training.sentences import trigram_table
+from rs_caption.training.tuning.fit_writer import fit_writer, inherit
 from rs_caption.training.tuning.likeness import Likeness
 from rs_caption.training.tuning.notebook import Notebook, pages_of, read_notebook, save_notebook
 from rs_caption.training.tuning.phrasebook import FEWEST_TILES, Phrasebook, phrasebook_of
@@ -84,7 +84,6 @@ def fine_tune(
         heads.shift, scores = fit_shift(likeness, card.lexicon, captions, before)
 
     tables = _tables(start, card, trigrams, book)
-    history: list[Epoch] = []
     if book.attributes:
         origin = repr((version("rs-caption"), start.digest, seed, list(notebook), captions))
         checkpoint = cache_folder("training") / f"new words-{digest(origin.encode())}.pt"
@@ -174,7 +173,8 @@ def _grown(start: Card, card: Card) -> Heads:
 
 def _tables(start: Card, card: Card, trigrams: np.ndarray, book: Phrasebook) -> Weights:
     if card.decoding.planned:
-        return {TRIGRAMS: np.concatenate([trigrams, learnt_trigrams(card.words, book)])}
+        spoken = ((LEARNT_VOICE, utterance.words) for utterance in (*book.written, *book.composed))
+        return {TRIGRAMS: np.concatenate([trigrams, trigram_table(card.words, spoken)])}
     rarity = start.table(RARITY)[: len(start.words) - (start.learnt.words if start.learnt else 0)]
     return {
         TRIGRAMS: trigrams,
