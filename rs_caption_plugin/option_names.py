@@ -30,7 +30,7 @@ def option_texts() -> dict[str, tuple[str, str]]:
         "model": (
             tr("Model"),
             tr(
-                "The default model, the fast one, or a trained model's folder. "
+                "A built-in model (default, fast or full), or a trained model's folder. "
                 "Left open, a run goes on with the model that made its file."
             ),
         ),

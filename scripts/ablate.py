@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measure what each part of the default model's recipe adds, by leaving it out.
+"""Measure what each part of the full model's recipe adds, by leaving it out.
 
 Run scripts/train.py first: this takes its features. Only the attribute head is trained again.
 """
@@ -15,7 +15,7 @@ import torch
 
 import rs_caption
 from rs_caption.model import Card, read_card
-from rs_caption.model.card import TRIGRAMS
+from rs_caption.model.card import FULL, TRIGRAMS
 from rs_caption.model.encoders import StoredEncoder
 from rs_caption.model.networks.heads import Heads
 from rs_caption.training.corpus import Corpus
@@ -53,7 +53,7 @@ def variants(shipped: Card, corpus: Corpus, work: Path) -> Iterator[tuple[str, C
 @click.argument("shared", type=FOLDER, default=ROOT.parent / "shared")
 @click.option("--work", type=FOLDER, default=ROOT / ".cache" / "training", help="As for scripts/train.py.")
 def main(shared: Path, work: Path) -> None:
-    shipped, data, layer = read_card(), shared.resolve() / "data", work / "truth.gpkg"
+    shipped, data, layer = read_card(FULL), shared.resolve() / "data", work / "truth.gpkg"
     corpus = Corpus(gather_examples(data, ROOT / "labels" / "tiles.tsv"), StoredEncoder.of(shipped), work)
     for name, card, heads in variants(shipped, corpus, work):
         export(

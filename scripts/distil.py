@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Make the fast model again from the default one. Run it again after a kill, and it goes on."""
+"""Make the default or the fast model again from the full one. Run it again after a kill, and it goes on."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -8,7 +8,7 @@ import click
 
 from rs_caption.errors import RsCaptionError
 from rs_caption.model.card import BUILT_IN, read_card
-from rs_caption.training.distil import TEACHER, Distilling, distil, worth_distilling
+from rs_caption.training.distil import STUDENTS, distil, worth_distilling
 from rs_caption.training.examples import gather_examples
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -16,8 +16,9 @@ FOLDER = click.Path(file_okay=False, path_type=Path)
 
 
 @click.command(help=f"{__doc__}\n\nDATA is the folder that scripts/train.py takes.")
+@click.argument("model", type=click.Choice(list(STUDENTS)))
 @click.argument("data", type=FOLDER, default=ROOT.parent / "shared" / "data")
-@click.option("-o", "--output", type=FOLDER, default=BUILT_IN / "fast", help="[default: the built-in model]")
+@click.option("-o", "--output", type=FOLDER, help="[default: the built-in model]")
 @click.option(
     "--work", type=FOLDER, default=ROOT / ".cache" / "training", help="For features and checkpoints."
 )
@@ -26,16 +27,20 @@ FOLDER = click.Path(file_okay=False, path_type=Path)
     "--truth",
     type=(float, float),
     metavar="FAST DEFAULT",
-    help="The shares of true captions that the plugin quotes.  [default: those on the validation chips]",
+    help="For fast: the shares of true captions that the plugin quotes.  [default: the validation chips']",
 )
-def main(data: Path, output: Path, work: Path, seed: int, truth: tuple[float, float] | None) -> None:
+def main(
+    model: str, data: Path, output: Path | None, work: Path, seed: int, truth: tuple[float, float] | None
+) -> None:
+    recipe = replace(STUDENTS[model], seed=seed)
     try:
         examples = gather_examples(data.resolve(), ROOT / "labels" / "tiles.tsv")
-        card = distil(worth_distilling(examples), Distilling(seed), work, output)
+        card = distil(worth_distilling(examples, recipe.chips), recipe, work, output or BUILT_IN / model)
     except RsCaptionError as error:
         raise click.ClickException(str(error)) from error
-    fast, default = truth or (model.about["validation"]["true"] for model in (card, read_card(TEACHER)))
-    replace(card, about={**card.about, "truth": {"fast": fast, "default": default}}).save()
+    if model == "fast":
+        fast, default = truth or (one.about["validation"]["true"] for one in (card, read_card()))
+        replace(card, about={**card.about, "truth": {"fast": fast, "default": default}}).save()
     click.echo(f"Wrote {card.folder}. On the validation chips: {card.about['validation']}")
 
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Train the default model again from the data. Run it again after a kill, and it goes on."""
+"""Train the full model again from the data. Run it again after a kill, and it goes on."""
 
 import logging
 from pathlib import Path
@@ -8,7 +8,7 @@ import click
 from tqdm.contrib.logging import logging_redirect_tqdm
 
 from rs_caption.errors import RsCaptionError
-from rs_caption.model.card import BUILT_IN
+from rs_caption.model.card import BUILT_IN, FULL
 from rs_caption.training import trained_on
 from rs_caption.training.examples import fitted_pictures, gather_examples
 from rs_caption.training.recipe import Recipe, train
@@ -21,9 +21,7 @@ FOLDER = click.Path(file_okay=False, path_type=Path)
     help=f"{__doc__}\n\nDATA holds the folders rsicd, ucm and naip; docs/model-card.md has their layout."
 )
 @click.argument("data", type=FOLDER, default=ROOT.parent / "shared" / "data")
-@click.option(
-    "-o", "--output", type=FOLDER, default=BUILT_IN / "default", help="[default: the built-in model]"
-)
+@click.option("-o", "--output", type=FOLDER, default=BUILT_IN / FULL, help="[default: the built-in model]")
 @click.option(
     "--work", type=FOLDER, default=ROOT / ".cache" / "training", help="For features and checkpoints."
 )

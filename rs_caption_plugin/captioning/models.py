@@ -10,7 +10,7 @@ from qgis.core import QgsSettings
 
 from ..settings import typed_path
 
-DEFAULT, FAST = "default", "fast"
+DEFAULT, FAST, FULL = BUILT_IN = "default", "fast", "full"
 _SETTING = "rs_caption/models"
 _MOST_REMEMBERED = 30
 
@@ -27,7 +27,7 @@ def typed_model(text: str) -> str | None:
     path = typed_path(text)
     if path is None:
         return None
-    if str(path).lower() in (DEFAULT, FAST):
+    if str(path).lower() in BUILT_IN:
         return str(path).lower()
     return str((path.parent if path.name == "card.json" else path).absolute())
 
@@ -38,7 +38,7 @@ def known_models() -> list[str]:
 
 
 def remember(model: str | None) -> None:
-    if model and model not in (DEFAULT, FAST):
+    if model and model not in BUILT_IN:
         folders = list(dict.fromkeys([model, *_remembered()]))
         QgsSettings().setValue(_SETTING, json.dumps(folders[:_MOST_REMEMBERED]))
 

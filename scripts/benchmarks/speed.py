@@ -13,6 +13,7 @@ from rs_caption.model import Captioner
 from rs_caption.model.chips import Chip
 from rs_caption.raster import Grid, open_scene, read_chips
 
+_TIMES_VGG = {"default": 5, "fast": 15}
 _VLM_CHIPS = 20
 _GPU_BATCHES = 40
 
@@ -22,21 +23,21 @@ def measure_cpu(
 ) -> None:
     chips = _chips_of(raster, count)
 
-    def yardsticks() -> dict[str, float]:
-        rates = {name: _rate(captioner.encode, chips[: count // 2]) for name, captioner in captioners.items()}
-        return {**rates, "VGG16": baselines.vgg_rate(max(1, count // 8))}
-
-    before = yardsticks()  # and again afterwards, since a machine's speed drifts
-    jobs = {name: run_job(raster, "cpu", name) for name in captioners}
-    rates = {name: harmonic_mean([before[name], rate]) for name, rate in yardsticks().items()}
-    for name, job in jobs.items():
-        _show(report, name, job, rates[name])
+    # A machine's speed drifts, so each job has its own yardsticks, just before and after it.
+    jobs = {}
+    for name in sorted(captioners, key=lambda name: name == "default"):  # last, and so next to SmolVLM
+        encoder = partial(_rate, captioners[name].encode, chips)
+        paper = partial(baselines.vgg_rate, max(1, count // 8))
+        papers, encoders = [paper()], [encoder()]
+        jobs[name] = job = run_job(raster, "cpu", name)
+        bare, vgg = harmonic_mean([*encoders, encoder()]), harmonic_mean([*papers, paper()])
+        _show(report, name, job, bare)
         report.at_most("  peak memory, GB", job.megabytes / 1000, 1)
-    report.figure("VGG16, eager float32, one chip at a time", f"{rates['VGG16']:.2f} chips/s")
-    report.at_least("default job / its bare encoder", jobs["default"].rate / rates["default"], 0.85)
-    report.at_least("default job / VGG16", jobs["default"].rate / rates["VGG16"], 5)
-    if "fast" in jobs:
-        report.at_least("fast job / VGG16", jobs["fast"].rate / rates["VGG16"], 15)
+        report.figure("  VGG16, eager float32, one chip at a time", f"{vgg:.2f} chips/s")
+        if name in _TIMES_VGG:
+            report.at_least("  job / VGG16", job.rate / vgg, _TIMES_VGG[name])
+        if name == "default":
+            report.at_least("  job / its bare encoder", job.rate / bare, 0.85)
     if not baselines.vlm_python:
         report.skipped("SmolVLM-256M", "it needs --vlm-python")
         return

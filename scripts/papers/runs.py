@@ -15,6 +15,7 @@ WITH_ATTRIBUTES = ("fc-att", "sm-att")
 SEEDS = (0, 1, 2)
 UCM, RANDOM, OFFICIAL = "ucm", "rsicd-random", "rsicd-official"
 PLAIN_BEAMS = 5
+LONG = "epochs = 14\nbeams = 32\n"
 
 Scores = dict[str, Any]
 
@@ -26,16 +27,16 @@ class Run:
     seed: int = 0
     halved: bool = False
     """With 256 attributes in place of 512."""
+    long: bool = False
 
     @property
     def name(self) -> str:
-        return f"{self.benchmark}-{self.method}{'-256' * self.halved}-seed{self.seed}"
+        return f"{self.benchmark}-{self.method}{'-256' * self.halved}{'-long' * self.long}-seed{self.seed}"
 
     @property
     def config(self) -> str:
-        if self.method not in WITH_ATTRIBUTES:
-            return ""
-        return f"attribute_size = {320 if self.benchmark == UCM else 256 if self.halved else 512}\n"
+        size = 320 if self.benchmark == UCM else 256 if self.halved else 512
+        return f"attribute_size = {size}\n" * (self.method in WITH_ATTRIBUTES) + LONG * self.long
 
     def scores(self, data: Path, work: Path) -> Scores:
         folder, _, protocol = self.benchmark.partition("-")
@@ -55,10 +56,12 @@ class Run:
         }
 
 
+LONG_RUN = Run(RANDOM, "sm-att", long=True)
 RUNS = [
     *(Run(benchmark, method) for benchmark in (UCM, RANDOM, OFFICIAL) for method in METHODS),
     *(Run(UCM, method, seed) for method in ("attention", *WITH_ATTRIBUTES) for seed in SEEDS[1:]),
     *(Run(RANDOM, method, halved=True) for method in WITH_ATTRIBUTES),
+    LONG_RUN,
 ]
 
 

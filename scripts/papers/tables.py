@@ -6,7 +6,7 @@ from pathlib import Path
 from statistics import fmean, stdev
 
 from papers import new_words, published
-from papers.runs import METHODS, OFFICIAL, RANDOM, SEEDS, UCM, WITH_ATTRIBUTES, Run, read_result
+from papers.runs import LONG_RUN, METHODS, OFFICIAL, RANDOM, SEEDS, UCM, WITH_ATTRIBUTES, Run, read_result
 
 METRICS = ("BLEU-1", "BLEU-2", "BLEU-3", "BLEU-4", "METEOR", "ROUGE-L", "CIDEr")
 # Student's t at 95% for two samples of three.
@@ -31,11 +31,16 @@ def _results(work: Path) -> Rows:
         (OFFICIAL, "RSICD, official", {}),
     )
     for benchmark, title, theirs in parts:
-        for method in METHODS:
-            ours = read_result(work, Run(benchmark, method).name)
+        for run in [*(Run(benchmark, method) for method in METHODS), *[LONG_RUN] * (benchmark == RANDOM)]:
+            ours, method = read_result(work, run.name), run.method
             papers = dict(zip(published.METRICS, theirs.get(method, ()), strict=False))
             cells = (_beside(ours[metric], papers.get(metric)) for metric in METRICS)
-            yield title * (method == METHODS[0]), f"`{method}`", *cells, f"{ours['plain']:.3f}"
+            yield (
+                title * (method == METHODS[0]),
+                f"`{method}`{', longer' * run.long}",
+                *cells,
+                f"{ours['plain']:.3f}",
+            )
     for method, scores in published.SYDNEY.items():
         papers = dict(zip(published.METRICS, scores, strict=True))
         cells = (f"({papers[metric]:.3f})" if metric in papers else "" for metric in METRICS)
@@ -44,17 +49,17 @@ def _results(work: Path) -> Rows:
 
 
 def _sizes(work: Path) -> Rows:
-    yield "CIDEr on RSICD, random", "256 attributes", "512 attributes"
+    yield "Plain CIDEr on RSICD, random", "256 attributes", "512 attributes"
     for method in WITH_ATTRIBUTES:
-        small, large = (read_result(work, Run(RANDOM, method, halved=h).name)["CIDEr"] for h in (True, False))
+        small, large = (read_result(work, Run(RANDOM, method, halved=h).name)["plain"] for h in (True, False))
         theirs = published.RSICD_CIDER_WITH_256[method], published.RSICD[method][-1]
         yield f"`{method}`", _beside(small, theirs[0]), _beside(large, theirs[1])
 
 
 def _seeds(work: Path) -> Rows:
-    yield "CIDEr on UCM", *(f"Seed {seed}" for seed in SEEDS), "Mean ± SD", "Gain over `attention`"
+    yield "Plain CIDEr on UCM", *(f"Seed {seed}" for seed in SEEDS), "Mean ± SD", "Gain over `attention`"
     scores = {
-        method: [read_result(work, Run(UCM, method, seed).name)["CIDEr"] for seed in SEEDS]
+        method: [read_result(work, Run(UCM, method, seed).name)["plain"] for seed in SEEDS]
         for method in ("attention", *WITH_ATTRIBUTES)
     }
     for method, own in scores.items():

@@ -23,6 +23,7 @@ from rs_caption.jobs.request import Request
 from rs_caption.jobs.run import run
 from rs_caption.layer.reading import read_info
 from rs_caption.layer.store import set_correction
+from rs_caption.serve.models import model_of
 
 
 @pytest.fixture
@@ -151,6 +152,14 @@ def test_another_model_needs_recaption_which_keeps_corrections(raster, out, tmp_
     assert "Old." not in set(layer(out).caption) and len(layer(out)) == 2
     assert corrections(out) == {corrected: "My own words."} and read_info(out).model_name == "other"
     assert job(raster, "-o", out, "--model", other)["captioned"] == 0
+
+
+def test_a_layer_of_an_earlier_default_goes_on_with_that_model_under_its_new_name(folder, out):
+    job(folder / "0.tif", "-o", out, "--model", "full")
+    sql(out, """UPDATE gpkgext_rscaption_meta SET value = '"default"' WHERE key = 'model_name'""")
+    assert "use --model full" in refusal("caption", folder / "1.tif", "-o", out)
+    assert model_of(out, []) == "full"
+    assert job(folder / "1.tif", "-o", out, "--model", "full")["captioned"] == 1
 
 
 def test_an_interrupted_recaption_goes_on(folder, out, monkeypatch):

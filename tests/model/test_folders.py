@@ -9,7 +9,7 @@ from rs_caption.model import load_captioner, read_card
 
 @pytest.fixture
 def folder(tmp_path):
-    return shutil.copytree(read_card().folder, tmp_path / "mön modèle")
+    return shutil.copytree(read_card("full").folder, tmp_path / "mön modèle")
 
 
 def edit_card(folder, **changes):
@@ -17,7 +17,8 @@ def edit_card(folder, **changes):
     path.write_text(json.dumps(json.loads(path.read_text()) | changes, indent=2), "utf-8-sig")
 
 
-def test_a_copied_folder_is_the_same_model_whatever_its_name_and_notes(folder, captioner, drawn_chips):
+def test_a_copied_folder_is_the_same_model_whatever_its_name_and_notes(folder, drawn_chips):
+    captioner = load_captioner("full", "cpu")
     edit_card(folder, name="mine", about={})
     copy = load_captioner(folder, "cpu")
     assert copy.card.digest == captioner.card.digest
@@ -26,7 +27,21 @@ def test_a_copied_folder_is_the_same_model_whatever_its_name_and_notes(folder, c
 
 def test_other_settings_make_another_model(folder):
     edit_card(folder, decoding={"beams": 1})
-    assert read_card(folder).digest != read_card().digest
+    assert read_card(folder).digest != read_card("full").digest
+
+
+@pytest.mark.parametrize(("name", "released"), [("full", "5c42cb35eaf08b47"), ("fast", "a1f9615020537cf5")])
+def test_a_released_model_keeps_the_hash_that_users_layers_hold(name, released):
+    assert read_card(name).digest == released
+
+
+def test_a_card_of_version_2_that_shares_the_default_s_files_gets_those_of_its_time(folder, drawn_chips):
+    edit_card(folder, format_version=2, shares="default")
+    for file in folder.iterdir():
+        if file.name != "card.json":
+            file.unlink()
+    theirs, full = (load_captioner(model, "cpu").caption(drawn_chips[:1]) for model in (folder, "full"))
+    assert theirs == full
 
 
 def test_a_newer_format_asks_for_an_upgrade(folder):

@@ -57,11 +57,11 @@ def test_the_shipped_graphs_are_those_that_training_writes(encoder):
 
 
 def test_a_folder_with_the_first_release_s_graph_sees_the_same_features(tmp_path, drawn_chips):
-    folder = shutil.copytree(BUILT_IN / "default", tmp_path / "old")
+    folder = shutil.copytree(BUILT_IN / "full", tmp_path / "old")
     shutil.copy(Path(__file__).with_name("encoder-0.1.0.onnx"), folder / ENCODER)
     chip = prepared(drawn_chips[1], 224)
     (old_regions, old_summary), (regions, summary) = (
-        StoredEncoder.of(read_card(model)).in_onnx()(chip) for model in (folder, "default")
+        StoredEncoder.of(read_card(model)).in_onnx()(chip) for model in (folder, "full")
     )
     for old, new in (old_regions[..., :-6], regions[..., :-6]), (old_summary, summary):
         assert np.corrcoef(old.ravel(), new.ravel())[0, 1] > 0.99

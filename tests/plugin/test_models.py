@@ -51,7 +51,7 @@ def browse_to(dock, folder, monkeypatch):
 
 
 def test_a_folder_is_chosen_once_and_its_layer_goes_on_with_it(dock, scene, own_model, monkeypatch, tmp_path):
-    assert models_offered(dock) == ["Automatic", "Default", "Fast", "Another folder…"]
+    assert models_offered(dock) == ["Automatic", "Default", "Fast", "Full", "Another folder…"]
     browse_to(dock, own_model, monkeypatch)
     assert dock.caption.form.model.currentText() == "terse é"
     look_at(*box(0.4, 0.4, 0.6, 0.6))

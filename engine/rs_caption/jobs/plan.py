@@ -21,7 +21,7 @@ from rs_caption.layer.admission import Start, admit
 from rs_caption.layer.database import Database, connect
 from rs_caption.layer.reading import info_of
 from rs_caption.layer.schema import RESERVED_NAMES, STAC_FIELD, Origin
-from rs_caption.model.card import built_in_names, read_card
+from rs_caption.model.card import built_in_names, built_in_with, read_card
 from rs_caption.raster import Grid, read_area
 
 OnScan = Callable[[int, int], None]
@@ -70,7 +70,7 @@ class Plan:
     def admit(self) -> Start:
         request = self.request
         flags = {"recaption": request.recaption, "overwrite": request.overwrite}
-        return admit(request.store, request.settings, self.card.digest, **flags)
+        return admit(request.store, request.settings, self.card.digest, **flags, model_with=built_in_with)
 
     def look_up(self, database: Database | None, tile_ids: Collection[str]) -> Mapping[str, Origin]:
         """As the layer will be once the job has begun."""

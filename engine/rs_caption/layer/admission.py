@@ -1,6 +1,6 @@
 """Whether a job may write to an output, and how. Nothing here changes the file."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from enum import Enum, auto
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,13 @@ class Start(Enum):
 
 
 def admit(
-    path: Path, settings: Mapping[str, Any], model_digest: str, *, recaption: bool, overwrite: bool
+    path: Path,
+    settings: Mapping[str, Any],
+    model_digest: str,
+    *,
+    recaption: bool,
+    overwrite: bool,
+    model_with: Callable[[str], str | None] = lambda digest: None,
 ) -> Start:
     if not path.exists() or path.stat().st_size == 0:
         return Start.AFRESH
@@ -50,8 +56,11 @@ def admit(
                 "Use the same settings, name another output, or add --overwrite to start afresh."
             )
     if info.model_digest != model_digest and not recaption:
+        maker = model_with(info.model_digest)
+        going_on = f"To go on with it, use --model {maker}. " if maker else ""
         raise OutputError(
-            f"{path} was made by another model ({info.model_name}, {info.model_digest[:12]}). "
+            f"{path} was made by another model ({maker or info.model_name}, {info.model_digest[:12]}). "
+            f"{going_on}"
             "Add --recaption to replace its captions and keep your corrections, or name another output."
         )
     return Start.GO_ON

@@ -38,6 +38,17 @@ class Backbone:
         return self.taps[-1]
 
     @property
+    def merges(self) -> dict[int, int]:
+        """How many patch tokens are left after each block that merges some."""
+        return {}
+
+    @property
+    def chequered(self) -> NDArray[np.int64]:
+        """An order of the tokens in which every second patch lies on a black square. It undoes itself."""
+        patches = np.arange(self.patches_a_side**2, dtype=np.int64)
+        return np.pad(1 + (patches ^ patches // self.patches_a_side % 2), (1, 0))
+
+    @property
     def region_size(self) -> int:
         """A region is its pooled tokens, then each colour's mean and log spread."""
         return self.width + 6
@@ -50,9 +61,12 @@ class Backbone:
 
 @dataclass(frozen=True)
 class Student(Backbone):
-    """The same network on a shrunken chip. Its own weights translate its features to full-size ones."""
+    """The same network with fewer tokens. Its own weights translate its features to the full network's."""
 
     shrink: int = 2
+    merged_after: tuple[int, ...] = ()
+    tokens_left: tuple[int, ...] = ()
+    """An even number, and at least half of those before."""
     # Left out of the name of the features' cache, which holds them as they are before translation.
     region_translator: int = field(default=512, repr=False)
     summary_translator: int = field(default=384, repr=False)
@@ -60,6 +74,10 @@ class Student(Backbone):
     @property
     def patches_a_side(self) -> int:
         return super().patches_a_side // self.shrink
+
+    @property
+    def merges(self) -> dict[int, int]:
+        return dict(zip(self.merged_after, self.tokens_left, strict=True))
 
 
 def adapt(backbone: Backbone, published: Weights) -> Weights:

@@ -17,13 +17,15 @@ from rs_caption.model.digest import digest
 from rs_caption.model.timm_backbone import TimmBackbone
 from rs_caption.model.vocabulary import Vocabulary
 
-FORMAT_VERSION = 2
-"""A card of version 1 lacks the later fields, whose defaults are its meaning."""
+FORMAT_VERSION = 3
+"""An earlier card lacks the later fields, whose defaults are its meaning."""
 BUILT_IN = Path(__file__).parent / "builtin"
+FULL = "full"
+"""The built-in model whose heads the others share."""
 CARD, WEIGHTS = "card.json", "weights.safetensors"
 ENCODER_WEIGHTS = "encoder.safetensors"
-TRIGRAMS, RARITY = "trigrams", "rarity"
-"""Tables in the weights file that belong to no network."""
+TRIGRAMS, RARITY, PRECEDENTS = TABLES = "trigrams", "rarity", "precedents."
+"""How the names begin of the tables in the weights file, which belong to no network."""
 
 AnyBackbone = Backbone | TimmBackbone
 
@@ -66,6 +68,8 @@ class Decoding:
     """
     consensus: bool = False
     """Whether the sentence most like the other beams leads, in place of the likeliest."""
+    precedents: bool = False
+    """Whether the captions of alike training images have a say in that."""
 
 
 @dataclass(frozen=True)
@@ -132,12 +136,16 @@ class Card:
         return {
             name: array.astype(np.float32) if array.dtype == np.float16 else array
             for name, array in safetensors.numpy.load(self.read(file)).items()
-            if name not in (TRIGRAMS, RARITY)
+            if not name.startswith(TABLES)
         }
 
     def table(self, name: str) -> NDArray[Any]:
         with safetensors.safe_open(self.path(WEIGHTS), "np") as stored:
             return stored.get_tensor(name)
+
+    def tables(self) -> Weights:
+        with safetensors.safe_open(self.path(WEIGHTS), "np") as stored:
+            return {name: stored.get_tensor(name) for name in stored.keys() if name.startswith(TABLES)}  # noqa: SIM118
 
     def vocabulary(self) -> Vocabulary:
         return Vocabulary(self.words, self.table(TRIGRAMS), self.lexicon)
@@ -152,6 +160,11 @@ class Card:
 
 def built_in_names() -> list[str]:
     return sorted(path.parent.name for path in BUILT_IN.glob(f"*/{CARD}"))
+
+
+def built_in_with(digest: str) -> str | None:
+    """A later release may have a model under another name."""
+    return next((name for name in built_in_names() if read_card(name).digest == digest), None)
 
 
 def read_card(model: str | Path = "default") -> Card:
@@ -173,7 +186,7 @@ def read_card(model: str | Path = "default") -> Card:
             stored.get("method", Card.method),
             stored.get("posed", Card.posed),
             stored.get("learnt") and Learnt(**stored["learnt"]),
-            stored.get("shares"),
+            stored.get("shares") and FULL,  # version 2 knew it as "default"
         )
     except OSError as error:
         raise ModelError(

@@ -1,43 +1,80 @@
 """Of several likely sentences, prefer the one that most agrees with the rest (minimum Bayes risk)."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from rs_caption.model.backend import Floats, Integers
 from rs_caption.model.beam import Sentence
 from rs_caption.model.card import RARITY, Card
+from rs_caption.model.precedents import Precedents
+from rs_caption.model.vocabulary import STOP
 
 LONGEST_RUN = 4
 LENGTH_SPREAD = 6
 # Below 1, since a decoder is surer of its favourite than people are of theirs.
 SHARPNESS = 0.5
+PRECEDENTS_WEIGHT = 2.0
+"""Beside the beams', which is 1."""
+_PLACES = np.arange(LONGEST_RUN)
+
+
+class _Vectors(NamedTuple):
+    """A sparse matrix: a row a sentence, a column a run of words, and a unit vector for each size of run."""
+
+    runs: Integers
+    """Each as one number, in order."""
+    rows: Integers
+    columns: Integers
+    weights: Floats
+
+    def over(self, runs: Integers, sentences: int) -> Floats:
+        """Dense, with only these columns."""
+        places = np.full(len(self.runs), len(runs))
+        places[self.runs.searchsorted(runs)] = np.arange(len(runs))
+        dense = np.zeros((sentences, len(runs) + 1), np.float32)
+        dense[self.rows, places[self.columns]] = self.weights
+        return dense[:, :-1]
 
 
 class Consensus:
     """Agreement is measured much as CIDEr does: by shared runs of words, the rare ones counting most."""
 
     def __init__(self, card: Card) -> None:
-        self._rarity = dict(zip(card.words, card.table(RARITY).tolist(), strict=True))
+        self._rarity, self._numbers = card.table(RARITY), {word: n for n, word in enumerate(card.words)}
+        self._precedents = Precedents.of(card) if card.decoding.precedents else None
 
-    def rank(self, sentences: Sequence[Sentence]) -> list[Sentence]:
-        lengths = np.array([len(sentence.words) for sentence in sentences])
-        log_chances = np.array([sentence.fluency for sentence in sentences]) * (lengths + 1)
-        agreement = sum(self._cosines(sentences, size) for size in range(1, LONGEST_RUN + 1))
-        agreement *= np.exp(-0.5 * ((lengths[:, None] - lengths) / LENGTH_SPREAD) ** 2)
-        support = agreement @ np.exp(SHARPNESS * (log_chances - log_chances.max()))
+    def rank(self, sentences: Sequence[Sentence], summary: Floats) -> list[Sentence]:
+        beams = filled_up([[self._numbers[word] for word in sentence.words] for sentence in sentences])
+        log_chances = np.array([sentence.fluency * (len(sentence.words) + 1) for sentence in sentences])
+        chances = np.exp(SHARPNESS * (log_chances - log_chances.max()))
+        support = self._agreement(beams, beams) @ chances / chances.sum()
+        if self._precedents:
+            witnesses = self._precedents.near(summary)
+            support += PRECEDENTS_WEIGHT * self._agreement(beams, witnesses.sentences) @ witnesses.weights
         return [sentences[place] for place in np.argsort(-support, kind="stable")]
 
-    def _cosines(self, sentences: Sequence[Sentence], size: int) -> NDArray[np.float64]:
-        runs = [
-            [s.words[start : start + size] for start in range(len(s.words) - size + 1)] for s in sentences
-        ]
-        columns = {
-            run: column for column, run in enumerate(dict.fromkeys(run for own in runs for run in own))
-        }
-        counts = np.array(
-            [np.bincount([columns[run] for run in own], minlength=len(columns)) for own in runs]
-        )
-        vectors = counts * np.array([max(map(self._rarity.__getitem__, run)) for run in columns])
-        vectors /= np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-9
-        return vectors @ vectors.T
+    def _agreement(self, these: Integers, those: Integers) -> Floats:
+        first, second = self._vectors(these), self._vectors(those)
+        shared = np.intersect1d(first.runs, second.runs, assume_unique=True)
+        gaps = (these != STOP).sum(1)[:, None] - (those != STOP).sum(1)
+        cosines = first.over(shared, len(these)) @ second.over(shared, len(those)).T
+        return cosines * np.exp(-0.5 * (gaps / LENGTH_SPREAD) ** 2)
+
+    def _vectors(self, sentences: Integers) -> _Vectors:
+        rows, starts = (sentences != STOP).nonzero()
+        windows = np.pad(sentences, [(0, 0), (0, LONGEST_RUN)])[rows[:, None], starts[:, None] + _PLACES]
+        whole, sizes = (windows != STOP).nonzero()
+        runs = (windows * len(self._rarity) ** _PLACES).cumsum(1)[whole, sizes]
+        weights, rows = np.maximum.accumulate(self._rarity[windows], 1)[whole, sizes], rows[whole]
+        distinct, columns = np.unique(runs, return_inverse=True)
+        _, first, repeats = np.unique(columns * len(sentences) + rows, return_index=True, return_counts=True)
+        weights, groups = weights[first] * repeats, (rows * LONGEST_RUN + sizes)[first]
+        lengths = np.sqrt(np.bincount(groups, weights**2))[groups] + 1e-9
+        return _Vectors(distinct, rows[first], columns[first], weights / lengths)
+
+
+def filled_up(sentences: Sequence[Sequence[int]]) -> Integers:
+    longest = max(map(len, sentences))
+    return np.array([[*sentence, *[STOP] * (longest - len(sentence))] for sentence in sentences], np.int64)

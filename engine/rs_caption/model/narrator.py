@@ -52,7 +52,7 @@ class Narrator:
             ranking = (
                 drafts.by_merit(chip)
                 if card.decoding.planned
-                else drafts.by_likelihood(chip, self._consensus)
+                else drafts.by_likelihood(chip, self._consensus, self._backend.arrays.get(features[1][chip]))
             )
             best, truth = ranking[0]
             accounts.append(

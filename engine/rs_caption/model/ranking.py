@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from rs_caption.model.backend import Floats
 from rs_caption.model.beam import Found, Sentence
 from rs_caption.model.beliefs import Beliefs
 from rs_caption.model.card import Card
@@ -58,13 +59,13 @@ class Drafts:
         first, *others = sorted(best.values(), key=lambda contender: contender[0], reverse=True)
         return [first[2:], *((sentence, truth) for _, slips, sentence, truth in others if not slips)]
 
-    def by_likelihood(self, chip: int, consensus: Consensus | None) -> Ranking:
+    def by_likelihood(self, chip: int, consensus: Consensus | None, summary: Floats) -> Ranking:
         """No two have the same telling words."""
         rows = self._by_chip[chip]
         sentences = list(map(self._sentence, rows))
         truths = {sentence.words: self._truth[row] for sentence, row in zip(sentences, rows, strict=True)}
         different: dict[frozenset[str], Sentence] = {}
-        for sentence in consensus.rank(sentences) if consensus else sentences:
+        for sentence in consensus.rank(sentences, summary) if consensus else sentences:
             different.setdefault(frozenset(sentence.words) - REPEATABLE, sentence)
         return [(sentence, truths[sentence.words]) for sentence in different.values()]
 

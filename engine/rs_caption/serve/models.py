@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rs_caption.errors import ModelError
 from rs_caption.layer import reading
-from rs_caption.model.card import built_in_names, read_card
+from rs_caption.model.card import built_in_with, read_card
 
 DEFAULT, FAST = "default", "fast"
 
@@ -16,9 +16,9 @@ def model_of(layer: Path, known_models: Sequence[str]) -> str:
     if not reading.is_caption_layer(layer):
         return DEFAULT
     info = reading.read_info(layer)
-    for model in (*built_in_names(), *known_models):
+    for model in known_models:
         with suppress(ModelError):  # the folder may be damaged, or on a disk that is not there
             card = read_card(model)
             if card.name == info.model_name and card.digest == info.model_digest:
                 return model
-    return DEFAULT
+    return built_in_with(info.model_digest) or DEFAULT

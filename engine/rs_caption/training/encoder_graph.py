@@ -3,6 +3,8 @@
 It mirrors `model.networks.encoder`, and a test holds the two together.
 """
 
+from functools import partial
+
 import numpy as np
 import onnx
 from onnx import TensorProto, helper
@@ -10,6 +12,7 @@ from onnx import TensorProto, helper
 from rs_caption.model.backbone import NORM_EPSILON, Backbone, Student, Weights
 from rs_caption.model.onnx_encoder import int8_weights
 from rs_caption.training.graph_builder import FUSED, GraphBuilder
+from rs_caption.training.merging_graph import Merger
 from rs_caption.training.translator_graph import translated
 
 OPSET, IR_VERSION = 17, 8
@@ -58,21 +61,25 @@ class _Builder(GraphBuilder):
         backbone, side = self.backbone, self.backbone.regions_a_side
         pixels = self.op("Cast", "chip", to=TensorProto.FLOAT)
         tokens, summary = self.embedded(pixels), []
+        merger = Merger(self, backbone)
         for index in range(backbone.blocks):
             tokens = self.block(tokens, f"blocks.{index}")
             if index + 1 in backbone.taps:
                 # As a matrix, or the runtime fuses the last norm with its sum into a slower operator.
-                matrix = self.reshape(tokens, -1, backbone.width)
+                matrix = merger.unmerged(self.reshape(tokens, -1, backbone.width))
                 normal = self.norm(matrix, self.constant(np.ones(backbone.width, np.float32)))
                 class_token, patches = self.split(normal, 0, [1, backbone.patches_a_side**2])
                 summary += [class_token, self.op("ReduceMean", patches, axes=[0])]
+            if index + 1 in backbone.merges:
+                view = partial(self.learnt_norm, layer=f"blocks.{index + 1}.norm1")
+                tokens = merger.merged(tokens, backbone.merges[index + 1], view)
         pooled = self.cell_means(patches, side, backbone.patches_a_side // side, backbone.width)
         regions = self.op("Concat", pooled, *self.colours(pixels), axis=1)
         return self.reshape(regions, 1, side**2, -1), self.op("Concat", *summary, axis=1)
 
     def embedded(self, pixels: str) -> str:
         side, size = self.backbone.patches_a_side, self.backbone.patch_size
-        if isinstance(self.backbone, Student):
+        if isinstance(self.backbone, Student) and self.backbone.shrink > 1:
             pixels = self.shrunken(pixels, self.backbone.shrink)
         grid = self.op("Transpose", self.reshape(pixels, side, size, side, size * 3), perm=[0, 2, 1, 3])
         patches = self.op("MatMul", self.reshape(grid, 1, side**2, -1), "patch.weight")
@@ -85,12 +92,9 @@ class _Builder(GraphBuilder):
         return self.op("MatMul", rows, self.constant(np.tile(np.eye(3, dtype=np.float32), shrink).T / shrink))
 
     def block(self, tokens: str, name: str) -> str:
-        def norm(value: str, layer: str) -> str:
-            return self.norm(value, f"{name}.{layer}.weight", f"{name}.{layer}.bias")
-
-        attended = self.attention(norm(tokens, "norm1"), f"{name}.attn.qkv")
+        attended = self.attention(self.learnt_norm(tokens, f"{name}.norm1"), f"{name}.attn.qkv")
         tokens = self.op("Add", tokens, self.int8_linear(attended, f"{name}.attn.proj"))
-        hidden = self.gelu(self.int8_linear(norm(tokens, "norm2"), f"{name}.mlp.fc1"))
+        hidden = self.gelu(self.int8_linear(self.learnt_norm(tokens, f"{name}.norm2"), f"{name}.mlp.fc1"))
         return self.op("Add", tokens, self.int8_linear(hidden, f"{name}.mlp.fc2"))
 
     def attention(self, tokens: str, layer: str) -> str:
@@ -115,6 +119,9 @@ class _Builder(GraphBuilder):
         """Of a square image with `count` cells a side, as (cells, channels)."""
         rows = self.op("ReduceMean", self.reshape(image, count, size, -1), axes=[1])
         return self.op("ReduceMean", self.reshape(rows, count**2, size, channels), axes=[1], keepdims=0)
+
+    def learnt_norm(self, value: str, layer: str) -> str:
+        return self.norm(value, f"{layer}.weight", f"{layer}.bias")
 
     def norm(self, value: str, *parameters: str) -> str:
         return self.op("LayerNormalization", value, *parameters, epsilon=NORM_EPSILON)

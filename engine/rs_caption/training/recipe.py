@@ -1,20 +1,19 @@
-"""How the default model is made, from the data to its folder."""
+"""How the full model is made, from the data to its folder."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import torch
-
 from rs_caption.model.backbone import Backbone
 from rs_caption.model.card import TRIGRAMS, Card, Decoding, Sizes
-from rs_caption.model.digest import digest
 from rs_caption.model.networks.heads import Heads
+from rs_caption.training.checkpoints import Checkpoints
 from rs_caption.training.concepts import ATTRIBUTES, LEXICON
 from rs_caption.training.corpus import Corpus
 from rs_caption.training.data.splits import TRAIN, VALIDATION
 from rs_caption.training.example import Example
 from rs_caption.training.export import export, our_encoder
+from rs_caption.training.features import Features
 from rs_caption.training.fit_attributes import fit_attributes, sightings
 from rs_caption.training.fit_decoder import fit_decoder
 from rs_caption.training.fit_search import fit_search
@@ -49,12 +48,10 @@ def train(examples: Sequence[Example], recipe: Recipe, work: Path, output: Path)
     encoder = our_encoder(recipe.backbone)
     corpus, sizes = Corpus(examples, encoder, work), recipe.sizes
     taught = [(example.label, example.captions) for example in examples]
-    lineage = repr((recipe.seed, recipe.backbone, sizes.attribute_head, recipe.attributes, taught))
+    stages = Checkpoints(work, recipe.seed, recipe.backbone, sizes.attribute_head, recipe.attributes, taught)
 
     def stage(name: str, width: int, schedule: Schedule) -> tuple[int, Schedule, Path]:
-        """A stage's checkpoint is named for all that it follows from."""
-        torch.manual_seed(recipe.seed)
-        return width, schedule, work / f"{name}-{digest(f'{lineage}{width}{schedule}'.encode())}.pt"
+        return width, schedule, stages.begin(name, width, schedule)
 
     attribute_head = fit_attributes(corpus, *stage("attributes", sizes.attribute_head, recipe.attributes))
     seen = sightings(attribute_head, corpus)
@@ -71,16 +68,14 @@ def train(examples: Sequence[Example], recipe: Recipe, work: Path, output: Path)
     )
     export(card, encoder, heads, {TRIGRAMS: vocabulary.trigrams})
     save_reference(output, corpus)
-    return calibrated(card, corpus)
+    return calibrated(card, examples, corpus.features)
 
 
-def calibrated(card: Card, corpus: Corpus) -> Card:
+def calibrated(card: Card, examples: Sequence[Example], features: Features) -> Card:
     """Fit the confidence on the labelled validation chips, and save it in the card with their scores."""
-    rows = corpus.rows(VALIDATION, lambda example: example.label).tolist()
-    labels = [label for row in rows if (label := corpus.examples[row].label)]
-    said = narrate(
-        card, corpus.features, rows, [RESOLUTIONS_M.get(corpus.examples[row].voice) for row in rows]
-    )
+    rows = [row for row, example in enumerate(examples) if example.split == VALIDATION and example.label]
+    labels = [label for row in rows if (label := examples[row].label)]
+    said = narrate(card, features, rows, [RESOLUTIONS_M.get(examples[row].voice) for row in rows])
     weights = fit_confidence(
         said, [label.agrees(one.claims) for one, label in zip(said, labels, strict=True)]
     )

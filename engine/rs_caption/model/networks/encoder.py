@@ -1,5 +1,7 @@
 """The frozen vision transformer."""
 
+from functools import partial
+
 import numpy as np
 import safetensors.numpy
 import torch
@@ -8,6 +10,7 @@ from torch.nn import functional
 
 from rs_caption.model.backbone import NORM_EPSILON, Backbone, Student, Weights, adapt, quantise
 from rs_caption.model.hub import backbone_file, fetch
+from rs_caption.model.networks.merging import Merger
 from rs_caption.model.networks.translator import Translator
 
 
@@ -44,12 +47,17 @@ class Encoder:
         patches = _cells(seen, backbone.patches_a_side).flatten(2) @ weights["patch.weight"]
         class_tokens = weights["class_token"].expand(len(pixels), -1, -1)
         tokens = torch.cat([class_tokens, patches + weights["patch.bias"]], 1).to(self._precision)
-        summary = []
+        merger, summary = Merger(backbone), []
         for index in range(backbone.blocks):
             tokens = self._block(tokens, f"blocks.{index}")
             if index + 1 in backbone.taps:
-                normal = functional.layer_norm(tokens.float(), [backbone.width], eps=NORM_EPSILON)
+                normal = functional.layer_norm(
+                    merger.unmerged(tokens).float(), [backbone.width], eps=NORM_EPSILON
+                )
                 summary += [normal[:, 0], normal[:, 1:].mean(1)]
+            if index + 1 in backbone.merges:
+                view = partial(self._norm, layer=f"blocks.{index + 1}.norm1")
+                tokens = merger.merged(tokens, backbone.merges[index + 1], view)
         grid = normal[:, 1:].unflatten(1, (backbone.patches_a_side, -1))
         colours = _cells(pixels, backbone.regions_a_side)
         spread = (colours - colours.mean(2, keepdim=True)).abs().mean(2)
@@ -57,21 +65,22 @@ class Encoder:
         return torch.cat(regions, 2), torch.cat(summary, 1)
 
     def _block(self, tokens: Tensor, name: str) -> Tensor:
-        def parameters(layer: str) -> tuple[Tensor, Tensor]:
-            return self._weights[f"{name}.{layer}.weight"], self._weights[f"{name}.{layer}.bias"]
-
-        def norm(value: Tensor, layer: str) -> Tensor:
-            return functional.layer_norm(value, [self._backbone.width], *parameters(layer), NORM_EPSILON)
-
         def linear(value: Tensor, layer: str) -> Tensor:
-            weight, bias = parameters(layer)
+            weight, bias = self._parameters(f"{name}.{layer}")
             return functional.linear(value, weight.T, bias)
 
-        parts = linear(norm(tokens, "norm1"), "attn.qkv").unflatten(2, (3, self._backbone.heads, -1))
-        query, key, value = parts.permute(2, 0, 3, 1, 4)
+        parts = linear(self._norm(tokens, f"{name}.norm1"), "attn.qkv")
+        query, key, value = parts.unflatten(2, (3, self._backbone.heads, -1)).permute(2, 0, 3, 1, 4)
         attended = functional.scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2)
         tokens = tokens + linear(attended, "attn.proj")
-        return tokens + linear(functional.gelu(linear(norm(tokens, "norm2"), "mlp.fc1")), "mlp.fc2")
+        hidden = functional.gelu(linear(self._norm(tokens, f"{name}.norm2"), "mlp.fc1"))
+        return tokens + linear(hidden, "mlp.fc2")
+
+    def _norm(self, tokens: Tensor, layer: str) -> Tensor:
+        return functional.layer_norm(tokens, [self._backbone.width], *self._parameters(layer), NORM_EPSILON)
+
+    def _parameters(self, layer: str) -> tuple[Tensor, Tensor]:
+        return self._weights[f"{layer}.weight"], self._weights[f"{layer}.bias"]
 
 
 def _rounded(weights: Weights) -> Weights:

@@ -17,7 +17,8 @@ from tqdm import tqdm
 from rs_caption.cache import cache_folder
 from rs_caption.errors import InputError
 from rs_caption.model.chips import Chip
-from rs_caption.training.data.image import CaptionedImage, Report
+from rs_caption.training.data.image import CaptionedImage
+from rs_caption.training.progress import Report
 
 FINGERPRINT = np.dtype([("colour", np.uint8, 3), ("pattern", np.uint8, 18), ("name", "S3")])
 """The mean colour; the signs of the 12 by 12 coarsest cosines; a hash of the file's name, less its suffix."""

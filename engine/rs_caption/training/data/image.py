@@ -10,8 +10,6 @@ from shapely import Geometry
 from rs_caption.model.chips import Chip
 
 Item = TypeVar("Item")
-Report = Callable[[str, int, int], None]
-"""Told the stage, and how many of how many are done."""
 
 _WORD = re.compile(r"[^\W_]")
 

@@ -8,8 +8,9 @@ from rs_caption.cache import cache_folder
 from rs_caption.errors import InputError
 from rs_caption.model.digest import digest
 from rs_caption.training.data.fingerprints import fingerprints_of
-from rs_caption.training.data.image import CaptionedImage, Entry, Report
+from rs_caption.training.data.image import CaptionedImage, Entry
 from rs_caption.training.data.splits import BORDER, SPLITS
+from rs_caption.training.progress import Report
 
 log = logging.getLogger(__name__)
 

@@ -6,9 +6,10 @@ from pathlib import Path
 
 from rs_caption.errors import InputError
 from rs_caption.training.data import problems
-from rs_caption.training.data.image import CaptionedImage, Report, evenly
+from rs_caption.training.data.image import CaptionedImage, evenly
 from rs_caption.training.data.listing import list_data, list_uncorrected
 from rs_caption.training.data.splits import BORDER, SPLITS, TRAIN, VALIDATION, fill_split, keep_apart
+from rs_caption.training.progress import Report
 
 
 def read_data(

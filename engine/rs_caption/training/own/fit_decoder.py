@@ -32,7 +32,6 @@ def fit_decoder(
     """The training images come first in `corpus`, in the order of `language.sentences`."""
     objective = (Nearness if card.method == "csmlf" else Wording)(card, decoder, language, sight)
     network = nn.ModuleDict({"decoder": decoder, **objective.learners, **sight.learners}).to(device)
-    taught = torch.tensor([row for row, own in enumerate(language.sentences) if own])
     held_out = evenly(corpus.rows(VALIDATION), MOST_VALIDATED)
     references = [corpus.examples[row].captions for row in held_out.tolist()]
 
@@ -42,7 +41,7 @@ def fit_decoder(
         said = [text for rows in batches for text in _likeliest_words(card, decoder, sight(rows).features)]
         return metrics.cider(said, references)
 
-    history = fit(network, objective.loss, lambda: taught, schedule, checkpoint, validate)
+    history = fit(network, objective.loss, lambda: language.taught, schedule, checkpoint, validate)
     network.cpu()
     return history
 

@@ -12,14 +12,14 @@ from torch import nn
 
 from rs_caption.cache import cache_folder
 from rs_caption.errors import InputError
-from rs_caption.model.backbone import Backbone
+from rs_caption.model.backbone import Backbone, Weights
 from rs_caption.model.card import RARITY, TRIGRAMS, Card, Decoding, Sizes
-from rs_caption.model.digest import digest
 from rs_caption.model.encoders import StoredEncoder
 from rs_caption.model.networks.heads import Heads
 from rs_caption.model.networks.published import AttributeVector
 from rs_caption.model.timm_backbone import TimmBackbone
 from rs_caption.training import trained_on
+from rs_caption.training.checkpoints import Checkpoints
 from rs_caption.training.corpus import Corpus
 from rs_caption.training.data import CaptionedImage
 from rs_caption.training.data.splits import TRAIN, VALIDATION
@@ -31,6 +31,7 @@ from rs_caption.training.own.fit_decoder import fit_decoder
 from rs_caption.training.own.mentions import fit_mentions, mention_targets
 from rs_caption.training.own.objectives import distinct_sentences
 from rs_caption.training.own.pictures import examples_of
+from rs_caption.training.own.precedents import precedent_tables
 from rs_caption.training.own.scoring import validated
 from rs_caption.training.own.settings import DINOV2, Settings, epochs_for
 from rs_caption.training.own.sight import FrozenSight, JointSight, Sight
@@ -63,16 +64,12 @@ def train_from_scratch(
     corpus = Corpus(examples, encoder, cache_folder("features"), gpu)
     _take_scales(heads, corpus)
     taught = [(image.key, image.split, image.captions) for image in (*training, *validation)]
-    origin = repr((version("rs-caption"), seed, encoder.digest, card.posed, card.attributes, taught))
-
-    def checkpoint(stage: str, *choices: object) -> Path:
-        """Named for all that it follows from, so that only the same run resumes it."""
-        torch.manual_seed(seed)
-        return cache_folder("training") / f"{stage}-{digest(f'{origin}{choices}'.encode())}.pt"
+    origin = version("rs-caption"), encoder.digest, card.posed, card.attributes, taught
+    stages = Checkpoints(cache_folder("training"), seed, *origin)
 
     targets, width = mention_targets(corpus, card.lexicon), card.sizes.attribute_head
     schedule = Schedule(epochs_for(len(training), 25_000), 1.5e-3, 128, 0.1)
-    fit_mentions(heads.attribute_head, corpus, targets, schedule, checkpoint("attributes", width))
+    fit_mentions(heads.attribute_head, corpus, targets, schedule, stages.begin("attributes", width))
 
     device = torch.device(gpu or "cpu")
     sight: Sight = FrozenSight(corpus, heads, device, attributes=method == "default")
@@ -81,7 +78,7 @@ def train_from_scratch(
             corpus, heads, device, cast(nn.Module, encoder.in_torch(device, torch.float32)), targets
         )
     schedule = settings.schedule(method, len(training))
-    stage = checkpoint("decoder", method, replace(settings, beams=0, consensus=False))
+    stage = stages.begin("decoder", method, replace(settings, beams=0, consensus=False, precedents=False))
     history = fit_decoder(card, heads.decoder, corpus, language, sight, device, schedule, stage)
     if settings.joint:
         encoder = _trained_encoder(card, sight)
@@ -90,10 +87,13 @@ def train_from_scratch(
 
     schedule = Schedule(min(12, epochs_for(len(training), 25_000)), 2e-3, 128, 0.1)
     attributes = sightings(heads.attribute_head, corpus).attributes
-    stage = checkpoint("search", width, encoder.digest)
+    stage = stages.begin("search", width, encoder.digest)
     heads.search_head = fit_search(corpus, attributes, card.lexicon, card.sizes.search_head, schedule, stage)
 
-    export(card, encoder, heads, {TRIGRAMS: np.empty((0, 4), np.uint16), RARITY: language.rarity()})
+    tables: Weights = {TRIGRAMS: np.empty((0, 4), np.uint16), RARITY: language.rarity()}
+    if card.decoding.precedents:
+        tables |= precedent_tables(corpus, language)
+    export(card, encoder, heads, tables)
     save_reference(folder, corpus)
     trained_on.record(folder, training)
     save_loss_plot(folder, history, "Validation CIDEr")
@@ -125,7 +125,12 @@ def _card(folder: Path, method: str, settings: Settings, encoder: StoredEncoder,
         sentences=len(distinct_sentences(language)) if method == "csmlf" else 0,
     )
     decoding = Decoding(
-        settings.beams, language.longest, gate=0.0, planned=False, consensus=settings.consensus
+        settings.beams,
+        language.longest,
+        gate=0.0,
+        planned=False,
+        consensus=settings.consensus,
+        precedents=settings.consensus and settings.precedents,
     )
     fields = encoder.backbone, sizes, decoding, language.attributes, language.words
     return Card(folder, folder.name, *fields, method=method, posed=settings.overhead)

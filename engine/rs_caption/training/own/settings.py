@@ -33,6 +33,7 @@ class Settings:
     weight_decay: float = 0.05
     beams: int = 16
     consensus: bool = True
+    precedents: bool = True
 
     def schedule(self, method: str, images: int) -> Schedule:
         # Our decoder takes in more of each image, and goes on gaining for longer.

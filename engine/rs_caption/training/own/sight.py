@@ -1,5 +1,6 @@
 """What a decoder is shown of each image while it learns: cached features, or an encoder that learns too."""
 
+from copy import deepcopy
 from typing import NamedTuple
 
 import numpy as np
@@ -36,17 +37,15 @@ class JointSight:
     ) -> None:
         self.learners: dict[str, nn.Module] = {"encoder": encoder, "attribute_head": heads.attribute_head}
         self._corpus, self._heads, self._device, self._targets = corpus, heads, device, targets
+        self._standard_regions, self._standard_summary = (
+            deepcopy(scales).to(device) for scales in (heads.standard_regions, heads.standard_summary)
+        )
 
     def __call__(self, rows: Tensor) -> Seen:
         heads, device = self._heads, self._device
         chips = np.stack([self._corpus.examples[row].drawing() for row in rows.tolist()])
         regions, summary = self.learners["encoder"](torch.from_numpy(chips).to(device))
-        regions = (regions - heads.standard_regions.mean.to(device)) / heads.standard_regions.spread.to(
-            device
-        )
-        summary = (summary - heads.standard_summary.mean.to(device)) / heads.standard_summary.spread.to(
-            device
-        )
+        regions, summary = self._standard_regions(regions), self._standard_summary(summary)
         logits = heads.attribute_head(regions, summary, self._corpus.coarse[rows].to(device))
         targets = self._targets[rows].to(device)
         loss = attribute_loss(logits, targets, torch.ones_like(targets)) / targets.shape[2]

@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from rs_caption.errors import InputError
 from rs_caption.model.attributes import Attribute, Lexicon
@@ -30,6 +32,11 @@ class Language:
     @property
     def longest(self) -> int:
         return max(len(sentence) for own in self.sentences for sentence in own)
+
+    @property
+    def taught(self) -> Tensor:
+        """The images that have a sentence left."""
+        return torch.tensor([row for row, own in enumerate(self.sentences) if own])
 
     def rarity(self) -> NDArray[np.float32]:
         """Each word's inverse document frequency."""

@@ -13,12 +13,12 @@ from rs_caption.cache import cache_folder
 from rs_caption.errors import InputError, ModelError
 from rs_caption.model.backbone import Weights
 from rs_caption.model.card import RARITY, TRIGRAMS, Card, Learnt
-from rs_caption.model.digest import digest
 from rs_caption.model.encoders import StoredEncoder
 from rs_caption.model.networks.heads import Heads
 from rs_caption.model.vocabulary import Vocabulary
 from rs_caption.model.voices import LEARNT_VOICE
 from rs_caption.training import trained_on
+from rs_caption.training.checkpoints import Checkpoints
 from rs_caption.training.data import CaptionedImage
 from rs_caption.training.export import export
 from rs_caption.training.records import save_loss_plot, save_scores
@@ -85,8 +85,8 @@ def fine_tune(
 
     tables = _tables(start, card, trigrams, book)
     if book.attributes:
-        origin = repr((version("rs-caption"), start.digest, seed, list(notebook), captions))
-        checkpoint = cache_folder("training") / f"new words-{digest(origin.encode())}.pt"
+        origin = version("rs-caption"), start.digest, list(notebook), captions
+        checkpoint = Checkpoints(cache_folder("training"), seed, *origin).begin("new words")
         vocabulary = Vocabulary(card.words, trigrams, card.lexicon)
         history = fit_writer(heads.decoder.writer.new, card, vocabulary, book, memory, checkpoint)
         save_loss_plot(folder, history)
@@ -176,7 +176,7 @@ def _tables(start: Card, card: Card, trigrams: np.ndarray, book: Phrasebook) -> 
         spoken = ((LEARNT_VOICE, utterance.words) for utterance in (*book.written, *book.composed))
         return {TRIGRAMS: np.concatenate([trigrams, trigram_table(card.words, spoken)])}
     rarity = start.table(RARITY)[: len(start.words) - (start.learnt.words if start.learnt else 0)]
-    return {
+    return start.tables() | {
         TRIGRAMS: trigrams,
         RARITY: np.pad(rarity, (0, len(card.words) - len(rarity)), constant_values=np.median(rarity)),
     }

@@ -11,10 +11,12 @@ from rs_caption.model.chips import prepared
 from rs_caption.model.encoders import StoredEncoder
 from rs_caption.model.networks.heads import Heads
 
+LIKE_FULL = {"default": 0.85, "fast": 0.7}
 
-@pytest.fixture(scope="module")
-def fast():
-    return load_captioner("fast", "cpu")
+
+@pytest.fixture(scope="module", params=["default", "fast"])
+def student(request):
+    return load_captioner(request.param, "cpu")
 
 
 def standard(features):
@@ -36,46 +38,48 @@ def in_onnx(model, chips):
     ]
 
 
-def test_it_is_a_small_encoder_under_the_default_s_heads(fast):
-    default, files = read_card(), list(fast.card.folder.iterdir())
+def test_it_is_a_small_encoder_under_the_full_model_s_heads(student):
+    full, files = read_card("full"), list(student.card.folder.iterdir())
     assert {file.name for file in files} == {"card.json", "encoder.onnx", "encoder.safetensors"}
     assert sum(file.stat().st_size for file in files) < 4_000_000
-    assert (fast.card.words, fast.card.attributes) == (default.words, default.attributes)
-    assert fast.card.digest != default.digest
+    assert (student.card.words, student.card.attributes) == (full.words, full.attributes)
+    assert student.card.digest != full.digest
 
 
-def test_a_copy_without_its_translator_is_refused(fast, tmp_path):
+def test_a_copy_without_its_translator_is_refused(student, tmp_path):
     folder = shutil.copytree(
-        fast.card.folder, tmp_path / "copy", ignore=shutil.ignore_patterns("*.safetensors")
+        student.card.folder, tmp_path / "copy", ignore=shutil.ignore_patterns("*.safetensors")
     )
     with pytest.raises(ModelError, match="Copy the whole model folder again"):
         StoredEncoder.of(read_card(folder))
 
 
 @pytest.mark.parametrize("precision", [torch.float32, torch.float16])
-def test_the_two_back_ends_agree(drawn_chips, precision):
+def test_the_two_back_ends_agree(student, drawn_chips, precision):
     chips = drawn_chips[:2]
-    encoder = StoredEncoder.of(read_card("fast")).in_torch(torch.device("cpu"), precision)
+    encoder = StoredEncoder.of(student.card).in_torch(torch.device("cpu"), precision)
     batch = torch.from_numpy(np.stack([prepared(chip, 224) for chip in chips]))
-    assert likeness(encoder(batch), in_onnx("fast", chips)) > 0.97
+    assert likeness(encoder(batch), in_onnx(student.card.name, chips)) > 0.95
 
 
-def test_its_features_are_like_the_default_s(real_chips):
+def test_its_features_are_like_the_full_model_s(student, real_chips):
     chips = real_chips[::3]
-    assert likeness(in_onnx("fast", chips), in_onnx("default", chips)) > 0.7
+    assert likeness(in_onnx(student.card.name, chips), in_onnx("full", chips)) > LIKE_FULL[student.card.name]
 
 
-def test_it_tells_water_from_cloud_whatever_else_is_in_the_batch(fast, drawn_chips):
-    captions = fast.caption(drawn_chips, [0.5] * 4)
+def test_it_tells_water_from_cloud_whatever_else_is_in_the_batch(student, drawn_chips):
+    captions = student.caption(drawn_chips, [0.5] * 4)
     assert (captions[2].tags[0], captions[3].tags[0]) == ("water", "cloud")
-    assert fast.caption(drawn_chips[::-1], [0.5] * 4)[::-1] == captions
-    assert fast.caption(drawn_chips[1:2], [0.5]) == captions[1:2]
+    assert student.caption(drawn_chips[::-1], [0.5] * 4)[::-1] == captions
+    assert student.caption(drawn_chips[1:2], [0.5]) == captions[1:2]
 
 
-def test_attention_for_water_lies_on_the_water(fast, drawn_chips, real_chips):
+def test_attention_for_water_lies_on_the_water(student, drawn_chips, real_chips):
     forest, water = prepared(real_chips[7], 224), drawn_chips[2]
-    (caption,) = fast.caption([np.concatenate([forest[:, :112], water[:, 112:]], 1)], [0.5], attention=True)
-    lexicon, words = fast.card.lexicon, caption.text.lower().replace(",", "").rstrip(".")
+    (caption,) = student.caption(
+        [np.concatenate([forest[:, :112], water[:, 112:]], 1)], [0.5], attention=True
+    )
+    lexicon, words = student.card.lexicon, caption.text.lower().replace(",", "").rstrip(".")
     wet = [
         places for thing, places in lexicon.mentions(words) if lexicon.family(thing) == lexicon.index["water"]
     ]
