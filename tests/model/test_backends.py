@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from rs_caption.errors import DeviceError
-from rs_caption.model import Captioner
+from rs_caption.model import Captioner, read_card
 from rs_caption.model.chips import prepared, resized
 from rs_caption.model.onnx_backend import OnnxBackend
 from rs_caption.model.torch_backend import TorchBackend
@@ -16,10 +16,10 @@ def cosine(a, b):
 
 
 @pytest.mark.parametrize("half", [False, True])
-def test_the_two_encoders_agree(captioner, drawn_chips, half):
-    chips = drawn_chips[1:2]
-    regions, summary = OnnxBackend(captioner.card).encode(chips)
-    torch_regions, torch_summary = TorchBackend(captioner.card, "cpu", half=half).encode(chips)
+def test_the_two_encoders_agree(drawn_chips, half):
+    card, chips = read_card("full"), drawn_chips[1:2]
+    regions, summary = OnnxBackend(card).encode(chips)
+    torch_regions, torch_summary = TorchBackend(card, "cpu", half=half).encode(chips)
     assert cosine(summary, torch_summary) > 0.98
     assert cosine(regions[..., :-6], torch_regions[..., :-6]) > 0.98
     np.testing.assert_allclose(regions[..., -6:], torch_regions[..., -6:], atol=0.01)
