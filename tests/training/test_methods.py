@@ -11,6 +11,8 @@ from rs_caption.cli.train import METHODS
 from rs_caption.model import Captioner, load_captioner, read_card
 from rs_caption.model.encoders import StoredEncoder
 from rs_caption.model.networks.heads import Heads
+from rs_caption.model.onnx_backend import OnnxBackend
+from rs_caption.model.precedents import Precedents
 from rs_caption.model.torch_backend import TorchBackend
 from rs_caption.training.features import Features
 from rs_caption.training.own import settings
@@ -122,6 +124,22 @@ def test_a_transformer_at_another_size_gives_the_same_features_in_onnx_and_torch
     assert np.allclose(onnx.regions([0, 1]), by_torch.regions([0, 1]), atol=0.02)
     assert np.allclose(onnx.summary([0, 1]), by_torch.summary([0, 1]), atol=0.02)
     assert not np.allclose(*onnx.summary([0, 1]), atol=0.02)
+
+
+def test_a_picture_s_precedents_are_mostly_those_of_its_own_kind(models, unseen):
+    card = read_card(models["sm-att"][1])
+    precedents, (_, summaries) = Precedents.of(card), OnnxBackend(card).encode(unseen)
+    for summary, word in zip(summaries, ("forest", "desert"), strict=True):
+        sentences, weights = precedents.near(summary)
+        other = card.words.index("desert" if word == "forest" else "forest")
+        naming, misnaming = ((sentences == number).any(1) for number in (card.words.index(word), other))
+        assert weights[naming].sum() > 3 * abs(weights[misnaming].sum())
+
+
+def test_without_precedents_a_folder_holds_no_caption(tmp_path):
+    config = f"{SMALL_ENCODER}epochs = 1\nprecedents = false"
+    folder = train(sets.write_csv(tmp_path), tmp_path / "model", config=config)
+    assert {name for name, table in read_card(folder).tables().items() if table.size} == {"rarity"}
 
 
 def test_the_vocabulary_keeps_the_commonest_words(tmp_path):

@@ -25,7 +25,7 @@ FULL = "full"
 CARD, WEIGHTS = "card.json", "weights.safetensors"
 ENCODER_WEIGHTS = "encoder.safetensors"
 TRIGRAMS, RARITY, PRECEDENTS = TABLES = "trigrams", "rarity", "precedents."
-"""How the names begin of the tables in the weights file, which belong to no network."""
+"""A name in the weights file that begins so is a table, and belongs to no network."""
 
 AnyBackbone = Backbone | TimmBackbone
 

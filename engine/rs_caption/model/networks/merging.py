@@ -25,9 +25,8 @@ class Merger:
     def merged(self, tokens: Tensor, left: int, view: Callable[[Tensor], Tensor]) -> Tensor:
         """With `left` patch tokens. Likeness is judged on their `view`."""
         if self._owners is None:
-            self._owners = (
-                torch.from_numpy(self._backbone.chequered).to(tokens.device).expand(len(tokens), -1)
-            )
+            order = torch.from_numpy(self._backbone.chequered).to(tokens.device)
+            self._owners = order.expand(len(tokens), -1)
             tokens, self._sizes = self.unmerged(tokens), torch.ones_like(self._owners, dtype=torch.float32)
         unmerged = self.unmerged(tokens).float()
         self._owners = _moves(view(tokens).float(), self._sizes, left).gather(1, self._owners)
