@@ -1,6 +1,6 @@
 """How fast this machine captions, for estimates."""
 
-import time
+import timeit
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from rs_caption.jobs.worker import ModelChoice
 from rs_caption.model import load_captioner
 
 _TILES_THAT_TELL = 64
-_TRIAL_CHIPS = 8
+_TRIAL_CHIPS, _TRIALS = 4, 5
 
 
 def note_speed(request: Request, model: ModelChoice, tiles: int, seconds: float) -> None:
@@ -28,10 +28,9 @@ def seconds_a_tile(request: Request, model: ModelChoice) -> float:
     captioner = load_captioner(model.name, model.device)
     count = max(_TRIAL_CHIPS, captioner.batch_size)
     chips = list(np.random.default_rng(0).integers(0, 256, (count, 224, 224, 3), np.uint8))
-    captioner.caption(chips[: captioner.batch_size])  # each thread's first call is slow
-    start = time.perf_counter()
-    captioner.caption(chips, [0.5] * count)
-    seconds = (time.perf_counter() - start) / count
+    # The quickest, since each thread's first call is slow, and other programs come and go.
+    trials = timeit.repeat(lambda: captioner.caption(chips, [0.5] * count), number=1, repeat=_TRIALS)
+    seconds = min(trials) / count
     _store(request, model, seconds)
     return seconds
 
