@@ -42,8 +42,10 @@ def prepare(home: Path) -> dict[str, str]:
     """Returns the variables that move the user's folders into `home`."""
     for folder in ("profiles/default/QGIS", "config", "data", "Documents", "tmp"):
         (home / folder).mkdir(parents=True)
+    # A test's server may get an earlier run's port, and must not get its cached pictures too.
+    settings = f"{_SETTINGS}[cache]\ndirectory={home / 'network'}\n"
     for version in (3, 4):
-        (home / f"profiles/default/QGIS/QGIS{version}.ini").write_text(_SETTINGS)
+        (home / f"profiles/default/QGIS/QGIS{version}.ini").write_text(settings)
     (home / "config/user-dirs.dirs").write_text(f'XDG_DOCUMENTS_DIR="{home / "Documents"}"\n')
     return {
         # QGIS takes its Python from the first one on PATH.
