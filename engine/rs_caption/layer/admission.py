@@ -23,7 +23,7 @@ def admit(
     *,
     recaption: bool,
     overwrite: bool,
-    model_with: Callable[[str], str | None] = lambda digest: None,
+    model_with: Callable[[str], str | None],
 ) -> Start:
     if not path.exists() or path.stat().st_size == 0:
         return Start.AFRESH

@@ -48,12 +48,12 @@ class Narrator:
         asked = make_briefs(card, beliefs, resolutions_m, grey, briefs)
         found = beam.search(self._backend, card, self._tables, seen.memory, asked, attention)
         drafts, accounts = Drafts(card, self._vocabulary, beliefs, asked, found), []
-        for chip, (tags, vector) in enumerate(zip(beliefs.tags(), seen.vector, strict=True)):
-            ranking = (
-                drafts.by_merit(chip)
-                if card.decoding.planned
-                else drafts.by_likelihood(chip, self._consensus, self._backend.arrays.get(features[1][chip]))
-            )
+        if card.decoding.planned:
+            rankings = [drafts.by_merit(chip) for chip in range(len(grey))]
+        else:
+            summaries = enumerate(self._backend.arrays.get(features[1]))
+            rankings = [drafts.by_likelihood(chip, self._consensus, summary) for chip, summary in summaries]
+        for ranking, tags, vector in zip(rankings, beliefs.tags(), seen.vector, strict=True):
             best, truth = ranking[0]
             accounts.append(
                 Account([sentence for sentence, _ in ranking], signals(truth, best.fluency), tags, vector)

@@ -74,8 +74,8 @@ def distil(examples: Sequence[Example], recipe: Distilling, work: Path, output: 
     output.mkdir(parents=True, exist_ok=True)
     StoredEncoder(student, encoder_graph(student, own), own).save(output)
     card = replace(teacher, folder=output, name=output.name, backbone=student, shares=FULL)
-    translator = Translator.restored(student, own)
-    return calibrated(card, examples, _Translated(drawings, untranslated, work, translator))
+    corpus.features = _Translated(drawings, untranslated, work, Translator.restored(student, own))
+    return calibrated(card, corpus)
 
 
 def _fitted(lesson: Lesson, recipe: Distilling, stages: Checkpoints) -> Translator:

@@ -13,7 +13,6 @@ from rs_caption.training.corpus import Corpus
 from rs_caption.training.data.splits import TRAIN, VALIDATION
 from rs_caption.training.example import Example
 from rs_caption.training.export import export, our_encoder
-from rs_caption.training.features import Features
 from rs_caption.training.fit_attributes import fit_attributes, sightings
 from rs_caption.training.fit_decoder import fit_decoder
 from rs_caption.training.fit_search import fit_search
@@ -68,14 +67,16 @@ def train(examples: Sequence[Example], recipe: Recipe, work: Path, output: Path)
     )
     export(card, encoder, heads, {TRIGRAMS: vocabulary.trigrams})
     save_reference(output, corpus)
-    return calibrated(card, examples, corpus.features)
+    return calibrated(card, corpus)
 
 
-def calibrated(card: Card, examples: Sequence[Example], features: Features) -> Card:
+def calibrated(card: Card, corpus: Corpus) -> Card:
     """Fit the confidence on the labelled validation chips, and save it in the card with their scores."""
-    rows = [row for row, example in enumerate(examples) if example.split == VALIDATION and example.label]
-    labels = [label for row in rows if (label := examples[row].label)]
-    said = narrate(card, features, rows, [RESOLUTIONS_M.get(examples[row].voice) for row in rows])
+    rows = corpus.rows(VALIDATION, lambda example: example.label).tolist()
+    labels = [label for row in rows if (label := corpus.examples[row].label)]
+    said = narrate(
+        card, corpus.features, rows, [RESOLUTIONS_M.get(corpus.examples[row].voice) for row in rows]
+    )
     weights = fit_confidence(
         said, [label.agrees(one.claims) for one, label in zip(said, labels, strict=True)]
     )

@@ -42,7 +42,7 @@ class Encoder:
 
     def _features(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         backbone, weights, seen = self._backbone, self._weights, pixels
-        if isinstance(backbone, Student):
+        if isinstance(backbone, Student) and backbone.shrink > 1:
             seen = functional.avg_pool2d(pixels.permute(0, 3, 1, 2), backbone.shrink).permute(0, 2, 3, 1)
         patches = _cells(seen, backbone.patches_a_side).flatten(2) @ weights["patch.weight"]
         class_tokens = weights["class_token"].expand(len(pixels), -1, -1)
