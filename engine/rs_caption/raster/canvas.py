@@ -11,10 +11,12 @@ from rasterio.features import geometry_mask
 from shapely.geometry.base import BaseGeometry
 
 from .fill import fill_gaps
-from .geometry import Bounds
+from .geometry import Bounds, Floats
 from .pixels import Mask
+from .resample import lattice
 from .scene import Scene
 from .tiles import Tile
+from .turning import outline_of
 
 _OPAQUE_ENOUGH = 128
 
@@ -23,7 +25,7 @@ _OPAQUE_ENOUGH = 128
 class Chip:
     tile: Tile
     pixels: NDArray[np.uint8]
-    """(size, size, 3), red first and north up."""
+    """(size, size, 3), red first. North is up, within 45 degrees where the tile is turned."""
     geometry: BaseGeometry
     """The tile cut to the scene, in the scene's CRS."""
     square: BaseGeometry
@@ -40,7 +42,8 @@ class Chip:
 
 class Canvas:
     def __init__(self, scene: Scene, tile: Tile, bounds: Bounds) -> None:
-        self.scene, self.tile, self.bounds = scene, tile, scene.plane.slide_inside(bounds)
+        self.scene, self.tile = scene, tile
+        self.bounds = outline_of(tile.turned).bounds if tile.turned else scene.plane.slide_inside(bounds)
         self._rgba = np.zeros((4, 1, 1), np.uint8)  # until it is painted on
         self._coverage = self._rgba[3]
         self._source: tuple[str, datetime | None] = scene.name, None
@@ -53,6 +56,17 @@ class Canvas:
     @property
     def valid(self) -> Mask:
         return self._coverage >= _OPAQUE_ENOUGH
+
+    @property
+    def square(self) -> BaseGeometry:
+        return outline_of(self.tile.turned) if self.tile.turned else shapely.box(*self.bounds)
+
+    def lattice(self, curved: bool) -> Floats:
+        """Points of the chip, on the plane."""
+        if not self.tile.turned:
+            return lattice(self.bounds, curved)
+        matrix = np.reshape(self.tile.turned[:6], (2, 3))
+        return lattice((0, 1, 1, 0), curved) @ matrix[:, :2].T + matrix[:, 2]
 
     def paint(self, rgba: NDArray[np.uint8], source: str, taken: datetime | None) -> None:
         """Under what is there already. `rgba` is (4, size, size)."""
@@ -90,7 +104,7 @@ class Canvas:
             share *= min(1.0, inside.area / shape.area)
         shown = other if other and other.valid.sum() > valid.sum() else self
         pixels = fill_gaps(np.stack(list(shown._rgba[:3]), axis=-1), shown.valid)
-        geometry, square = map(self.scene.from_plane, (outline, shapely.box(*shown.bounds)))
+        geometry, square = map(self.scene.from_plane, (outline, shown.square))
         return Chip(self.tile, pixels, geometry, square, max(round(share, 4), 0.0001), *self._source)
 
     def _share(self, valid: Mask, shape: BaseGeometry) -> float:
@@ -99,6 +113,8 @@ class Canvas:
         left, bottom, right, top = self.bounds
         width, height = (right - left) / self.tile.size, (top - bottom) / self.tile.size
         transform = Affine(width, 0, left, 0, -height, top)
+        if self.tile.turned:
+            transform = self.tile.turned @ Affine.scale(1 / self.tile.size)
         inside = geometry_mask([shape], valid.shape, transform, invert=True)
         if not inside.any():  # a sliver between the pixels' middles
             inside = geometry_mask([shape.buffer(max(width, height))], valid.shape, transform, invert=True)

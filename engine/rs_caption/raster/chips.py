@@ -15,7 +15,7 @@ from .drawn import paint_drawings
 from .geometry import Floats
 from .patches import Level, choose_level, read_patches
 from .placement import Transform
-from .resample import box_around, lattice, resample, shrinkage
+from .resample import box_around, resample, shrinkage
 from .scene import Scene
 from .sheet import Sheet
 from .storage import Storage
@@ -101,7 +101,7 @@ def _meshes(sheet: Sheet, crs: str, canvases: list[Canvas]) -> dict[Level, dict[
     curved = crs != sheet.placement.crs or not isinstance(sheet.placement, Transform)
     meshes: dict[Level, dict[Canvas, Floats]] = defaultdict(dict)
     for canvas in (canvas for canvas in canvases if not canvas.is_full):
-        mesh = sheet.pixels_at(lattice(canvas.bounds, curved), crs)
+        mesh = sheet.pixels_at(canvas.lattice(curved), crs)
         if not np.isfinite(mesh).all():
             raise InputError(f"{sheet.storage.name}: part of it cannot be placed on the map.")
         least, _ = shrinkage(mesh, canvas.tile.size)

@@ -14,7 +14,7 @@ from .canvas import Canvas
 from .geometry import Floats, ground_area, move, parse_crs
 from .options import COARSEST_M, FINEST_M
 from .plane import choose_plane, world_plane
-from .resample import box_around, lattice, resample, shrinkage
+from .resample import box_around, resample, shrinkage
 from .scene import Draw, Scene
 
 _LARGEST_DRAWING = 2500
@@ -45,7 +45,7 @@ def paint_drawings(scene: Scene, draw: Draw, canvases: list[Canvas]) -> None:
     """Neighbours share a drawing, as each one may cost a round trip to a server."""
     by_pixel: dict[float, dict[Canvas, Floats]] = defaultdict(dict)
     for canvas in canvases:
-        points = move(lattice(canvas.bounds, scene.plane.crs != scene.crs), scene.plane.crs, scene.crs)
+        points = move(canvas.lattice(scene.plane.crs != scene.crs), scene.plane.crs, scene.crs)
         by_pixel[float(f"{shrinkage(points, canvas.tile.size)[0]:.3g}")][canvas] = points
     for pixel, alike in by_pixel.items():
         for group in _compact_groups(list(alike.items()), pixel):

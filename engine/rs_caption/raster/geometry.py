@@ -87,6 +87,12 @@ def ground_axes(points: Floats, crs: str) -> tuple[Floats, Floats, Floats]:
     return x_m / step, y_m / step, (x_bearing - y_bearing) % 360
 
 
+def true_north(points: Floats, crs: str) -> Floats:
+    """In radians, anticlockwise from the map's y axis."""
+    above = np.add(points, (0, 1 / unit_m(crs)))
+    return np.radians(_EARTH.inv(*_degrees(points, crs).T, *_degrees(above, crs).T)[0])
+
+
 def ground_area(corners: Floats, crs: str) -> float:
     return abs(_EARTH.polygon_area_perimeter(*_degrees(corners, crs).T)[0])
 

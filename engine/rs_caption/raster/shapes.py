@@ -6,11 +6,12 @@ import numpy as np
 import shapely
 from shapely.geometry.base import BaseGeometry
 
-from .geometry import Floats, densify, ground_axes, move, same_crs, unit_m
+from .geometry import Floats, densify, ground_axes, move, same_crs, true_north, unit_m
 from .masking import find_masking
 from .options import Tiling
 from .scene import Scene
 from .tiles import Tile
+from .turning import outline_of, turned_square
 from .vectors import Shapes, repair
 
 SMALLEST_SIDE_M = 56.0
@@ -34,17 +35,23 @@ def place(scene: Scene, shapes: Shapes, crs: str) -> Shapes:
 
 def squares(scene: Scene, tiling: Tiling, shapes: Shapes, indexes: list[int]) -> list[Tile]:
     """Round the part that is on the scene: of a county, one sheet can show only its own share."""
-    visible = _clip(shapes, scene.plane.footprint.envelope)
-    bounds = shapely.bounds(np.where(shapely.is_empty(visible), shapes, visible))
+    envelope, size = scene.plane.footprint.envelope, tiling.tile_size
+    visible = _clip(shapes, envelope)
+    visible = np.where(shapely.is_empty(visible), shapes, visible)
+    bounds = shapely.bounds(visible)
     middles = (bounds[:, :2] + bounds[:, 2:]) / 2
     scales = np.column_stack(ground_axes(middles, scene.plane.crs)[:2])
     sides_m = np.maximum(((bounds[:, 2:] - bounds[:, :2]) * scales).max(axis=1), SMALLEST_SIDE_M)
-    halves, size = sides_m[:, None] / scales / 2, tiling.tile_size
+    halves = sides_m[:, None] / scales / 2
     boxes = np.hstack([middles - halves, middles + halves]).tolist()
-    return [
-        Tile(f"f{index}", tuple(box), size, float(f"{side_m / size:.4g}"), index, shape)
-        for index, box, side_m, shape in zip(indexes, boxes, sides_m, shapes, strict=True)
-    ]
+    norths, tiles = true_north(middles, scene.plane.crs), []
+    for row, index in enumerate(indexes):
+        fit = turned_square(visible[row], scales[row], norths[row], SMALLEST_SIDE_M)
+        # At the scene's edge it stays upright, as only then can it slide onto the imagery.
+        turned, side_m = fit if fit and envelope.covers(outline_of(fit[0])) else (None, sides_m[row])
+        resolution_m = float(f"{side_m / size:.4g}")
+        tiles.append(Tile(f"f{index}", tuple(boxes[row]), size, resolution_m, index, shapes[row], turned))
+    return tiles
 
 
 def imagery_shares(scene: Scene, shapes: Shapes) -> list[float]:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from affine import Affine
 from shapely.geometry.base import BaseGeometry
 
 from .geometry import Bounds
@@ -21,6 +22,8 @@ class Tile:
     """The index of the user's feature that it was made for."""
     shape: BaseGeometry | None = None
     """That feature, on the plane."""
+    turned: Affine | None = None
+    """Where the chip lies, if not upright in `bounds`: a map from the unit square to the plane."""
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,12 @@ from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
-import shapely
 from shapely import Geometry
 
 from rs_caption.errors import InputError
 from rs_caption.model.chips import Chip
 from rs_caption.raster import Grid, Scene, Tile, read_chips, reproject, tile_around
+from rs_caption.raster.canvas import Canvas
 from rs_caption.raster.geometry import WGS84
 from rs_caption.raster.shapes import place
 from rs_caption.raster.vectors import repair
@@ -46,10 +46,10 @@ def read_chip(name: str, scene: Scene, tile: Tile, source: str) -> Chip:
 
 def ground_of(scene: Scene, tile: Tile, valid_share: float) -> Geometry:
     """A little less than the chip shows, so that neighbours which only touch do not count as overlapping."""
-    left, _, right, _ = bounds = scene.plane.slide_inside(tile.bounds)
+    square = Canvas(scene, tile, tile.bounds).square
     may_have_moved = tile.shape is None and valid_share < 0.5  # away from a collar, by up to a side
-    square = shapely.box(*bounds).buffer((right - left) * (may_have_moved - 0.005), join_style="mitre")
-    return reproject(square, scene.plane.crs, WGS84)
+    margin = square.length / 4 * (may_have_moved - 0.005)
+    return reproject(square.buffer(margin, join_style="mitre"), scene.plane.crs, WGS84)
 
 
 def area_of(ground: Geometry, tile: Tile) -> str:

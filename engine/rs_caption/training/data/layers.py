@@ -101,7 +101,7 @@ class _Layer:
                 name, f"lost {name!a}", partial(_fail, f"{name}: {error}"), row.Index, name, "", written
             )
         key = imagery.version and digest_of(
-            imagery.version, tile.bounds, tile.size, tile.shape is None, length=24
+            imagery.version, tile.turned or tile.bounds, tile.size, tile.shape is None, length=24
         )
         read = partial(read_chip, name, scene, tile, row.source)
         ground = ground_of(scene, tile, row.valid_share)
