@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import time
 
 import geopandas
 import pyogrio
@@ -25,7 +26,10 @@ from jobs.helpers import (
     sql,
     tile_box,
 )
+from rs_caption.jobs import speed
 from rs_caption.jobs.api import add_tile
+from rs_caption.jobs.plan import Plan
+from rs_caption.jobs.preview import dry_run
 from rs_caption.jobs.request import Request
 from rs_caption.layer.reading import read_info
 from rs_caption.layer.schema import FIELDS
@@ -135,6 +139,15 @@ def test_a_dry_run_lists_files_tiles_and_time_and_writes_nothing(raster, out, tm
     plan = job(raster, other, "-o", out, "--dry-run")
     assert (plan["tiles"], plan["to_do"]) == (8, 6) and plan["seconds"] > 0
     assert out.read_bytes() == before
+
+
+def test_an_estimate_forgets_a_slow_job_after_a_week(raster, out, tmp_path, monkeypatch):
+    monkeypatch.setattr(speed, "cache_folder", lambda name: tmp_path)
+    request, now = Request([raster], out), time.time()
+    speed.note_speed(request, Plan(request).model, tiles=100, seconds=100 * 3600)
+    assert dry_run(request).seconds == 2 * 3600
+    monkeypatch.setattr(time, "time", lambda: now + 8 * 24 * 3600)
+    assert 0 < dry_run(request).seconds < 3600
 
 
 @pytest.mark.parametrize(
