@@ -107,11 +107,28 @@ def test_a_web_map_is_drawn_again(serve_map, own_model, tmp_path):
         recaption(path, "")
 
 
-def test_other_layers_are_refused(scene, own_model, tmp_path):
+def test_own_polygons_get_new_captions_and_keep_their_shapes_and_edits(own_model, tmp_path):
+    rasters = [write_scene(tmp_path / f"{seed}.tif", 1, 1, (seed, 0), seed) for seed in range(2)]
+    parcels = add_parcels(west=box(0.1, 0.1, 0.9, 0.9), east=box(1.1, 0.2, 1.7, 0.8))
+    lots, path = str(tmp_path / "lots.gpkg"), tmp_path / "captions.gpkg"
+    processing.run("native:savefeatures", {"INPUT": parcels, "OUTPUT": lots})
+    job = ["caption", *rasters, "--polygons", lots, "-o"]
+    command_line(*job, path)
+    command_line(*job, tmp_path / "own.gpkg", "--model", own_model)
+    edit = "UPDATE captions SET name = 'sold', correction = 'A barn.' WHERE name = 'west'"
+    gdal.OpenEx(str(path), gdal.OF_UPDATE).ExecuteSQL(edit)
+
+    def users_part():
+        return {key: (row["name"], row["correction"], row["shape"]) for key, row in rows(path).items()}
+
+    before, captions_before = users_part(), said(path)
+    assert recaption(str(path), own_model) == 2
+    assert said(path) == said(tmp_path / "own.gpkg") != captions_before
+    command_line(*job, path, "--model", own_model)  # finds it done, so "sold" is not undone
+    assert users_part() == before and "sold" in [name for name, *_ in before.values()]
+
+
+def test_other_layers_are_refused(own_model):
     parcels = add_parcels(lot=box(0.1, 0.1, 0.9, 0.9))
     with pytest.raises(QgsProcessingException, match='"parcels" is not a caption layer'):
         recaption(parcels, own_model)
-    values = {"INPUT": scene, "POLYGONS": parcels, "OUTPUT": str(tmp_path / "lots.gpkg")}
-    path = processing.run("rscaption:caption_polygons", values)["OUTPUT"]
-    with pytest.raises(QgsProcessingException, match=r'your own polygons.*"Replace captions"'):
-        recaption(path, own_model)

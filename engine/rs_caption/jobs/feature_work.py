@@ -7,7 +7,7 @@ from shapely import Geometry
 
 from rs_caption.jobs.polygons import Polygons
 from rs_caption.jobs.register import File
-from rs_caption.jobs.source import digest_of, failure_of
+from rs_caption.jobs.source import failure_of
 from rs_caption.jobs.work import Work
 from rs_caption.jobs.worker import Result
 from rs_caption.layer.schema import Failure, Origin, Row
@@ -34,7 +34,7 @@ class FeatureWork(Work):
         return self.polygons.geometry(_index(tile), crs)
 
     def _origin(self, tile: Tile) -> Origin:
-        own_digest = digest_of(self.polygons.own_fields(_index(tile)))
+        own_digest = self.polygons.own_digest(_index(tile))
         return replace(super()._origin(tile), cover=self.covers[_index(tile)], own_digest=own_digest)
 
     def _is_done(self, tile: Tile, stored: Origin | None) -> bool:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from rs_caption.errors import InputError
 from rs_caption.jobs.feature_work import share_features
 from rs_caption.jobs.inputs import find_sources
-from rs_caption.jobs.polygons import Polygons
+from rs_caption.jobs.polygons import Polygons, SavedRows
 from rs_caption.jobs.register import File, Register
 from rs_caption.jobs.request import Request
 from rs_caption.jobs.shape import fits_layer, layer_shape
@@ -51,8 +51,10 @@ class Plan:
         self.failures = list(self.found.failures)
         self.own_fields = {STAC_FIELD: "TEXT"} if any(source.item_id for source in self.found.sources) else {}
         self.area = None if request.aoi is None else read_area(request.aoi)
-        self.polygons = None
-        if request.polygons is not None:
+        self.polygons: Polygons | None = None
+        if isinstance(request.polygons, SavedRows):
+            self.polygons = request.polygons
+        elif request.polygons is not None:
             self.polygons = Polygons(request.polygons, [*RESERVED_NAMES, *self.own_fields])
             self.own_fields |= self.polygons.field_types
         self.files: list[File] = []

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from datetime import date
 from os import PathLike
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -12,6 +12,7 @@ import shapely
 
 from rs_caption.jobs.source import digest_of
 from rs_caption.jobs.worker import timestamp
+from rs_caption.layer.schema import Origin
 from rs_caption.raster import Features, read_features
 
 if TYPE_CHECKING:
@@ -71,11 +72,26 @@ class Polygons:
     def own_fields(self, index: int) -> dict[str, Any]:
         return {name: values[index] for name, values in self._columns.items()}
 
+    def own_digest(self, index: int) -> str | None:
+        """While it stays the same, a job leaves the user's fields in the layer as they are."""
+        return digest_of(self.own_fields(index))
+
     def geometry(self, index: int, crs: str) -> shapely.Geometry:
         """Vertex for vertex, so that it stays the user's own."""
         if crs not in self._reprojected:
             self._reprojected[crs] = self._shapes.to_crs(crs).to_numpy()
         return self._reprojected[crs][index]
+
+
+class SavedRows(Polygons):
+    """A layer's own rows, by `tile_id`, to caption again without the file that they came from."""
+
+    def __init__(self, shapes: "GeoSeries", origins: Mapping[str, Origin]) -> None:
+        super().__init__(shapes, reserved=())
+        self.ids, self._origins = list(shapes.index), origins
+
+    def own_digest(self, index: int) -> str | None:
+        return self._origins[self.ids[index]].own_digest
 
 
 def _name_shapes(shapes: "GeoSeries") -> list[str]:

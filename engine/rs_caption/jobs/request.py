@@ -9,7 +9,7 @@ from typing import Any
 from rs_caption.errors import OptionError
 from rs_caption.jobs.inputs import Input
 from rs_caption.jobs.limits import MAX_TILES, MAX_WORKERS
-from rs_caption.jobs.polygons import Vector
+from rs_caption.jobs.polygons import SavedRows, Vector
 from rs_caption.layer.export import check_suffix
 from rs_caption.raster import Reading, Tiling
 
@@ -26,7 +26,7 @@ class Request:
     resolution: float | None = None
     overlap: float = 0.0
     aoi: "Vector | None" = None
-    polygons: "Vector | None" = None
+    polygons: "Vector | SavedRows | None" = None
     mosaic: bool = False
     bands: str | Sequence[int] | None = None
     crs: str | None = None

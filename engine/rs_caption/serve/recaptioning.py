@@ -8,6 +8,7 @@ from pathlib import Path
 from geopandas import GeoSeries
 
 from rs_caption.errors import InputError
+from rs_caption.jobs.polygons import SavedRows
 from rs_caption.jobs.register import Record
 from rs_caption.jobs.request import Request
 from rs_caption.jobs.run import Event, Summary, run
@@ -24,8 +25,9 @@ _NOT_FOUND = "It was not found. Add it to the map, styled as when it was caption
 def recaption(channel: Channel, layer: str, model: str, imagery: Sequence[Message]) -> Message:
     """One job for each grid. Run again, it goes on where it stopped."""
     path, digest = Path(layer), read_card(model).digest
-    settings = {name: value for name, value in _settings(path).items() if name != "polygons"}
-    middles = _middles(path)
+    settings = _settings(path)
+    has_features = settings.pop("polygons")
+    shapes = reading.read_frame(path, columns=["tile_id"]).set_index("tile_id").geometry
     grids = _grids(path)
     summary, total = Summary(), sum(len(tile_ids) for _, tile_ids, _ in grids)
 
@@ -45,7 +47,9 @@ def recaption(channel: Channel, layer: str, model: str, imagery: Sequence[Messag
             list(filter(None, found)),
             path,
             **settings,
-            aoi=None if is_whole else middles.loc[tile_ids],
+            # As an area, a tile's whole outline would take in the neighbours that overlap it.
+            aoi=None if is_whole or has_features else shapes.loc[tile_ids].representative_point(),
+            polygons=_saved_rows(path, shapes.loc[tile_ids]) if has_features else None,
             model=model,
             # Once the layer names the model, a plain job redoes just the tiles that another one made.
             recaption=reading.read_info(path).model_digest != digest,
@@ -59,20 +63,17 @@ def recaption(channel: Channel, layer: str, model: str, imagery: Sequence[Messag
 
 def _settings(path: Path) -> Message:
     with reading.open_layer(path) as database:
-        settings = reading.info_of(database).settings
-        if settings["polygons"] or STAC_FIELD in database.columns(LAYER):
-            origin = "your own polygons" if settings["polygons"] else "a STAC catalogue"
+        if STAC_FIELD in database.columns(LAYER):
             raise InputError(
-                f"{path} was made from {origin}. Run the job that made it again, "
+                f"{path} was made from a STAC catalogue. Run the job that made it again, "
                 "with the new model and --recaption."
             )
-    return dict(settings)
+        return dict(reading.info_of(database).settings)
 
 
-def _middles(path: Path) -> GeoSeries:
-    """As an area, a tile's whole outline would take in the neighbours that overlap it."""
-    tiles = reading.read_frame(path, columns=["tile_id"])
-    return tiles.set_index("tile_id").representative_point()
+def _saved_rows(path: Path, shapes: GeoSeries) -> SavedRows:
+    with reading.open_layer(path) as database:
+        return SavedRows(shapes, ledger.read_origins(database, shapes.index))
 
 
 def _grids(path: Path) -> list[tuple[list[Record], list[str], bool]]:
