@@ -12,6 +12,8 @@ import pytest
 import rasterio
 import shapely
 
+import rs_caption
+from jobs.helpers import layer
 from training import caption_sets
 from training.commands import QUICK, SMALL_ENCODER, train
 
@@ -148,3 +150,21 @@ def test_it_ends_when_its_parent_is_killed():
         assert child.is_running()
         parent.kill()
         assert parent.stdout.read() == b""  # the child shares this pipe, which closes only when it is gone
+
+
+def test_a_catalogues_layer_is_captioned_again_with_its_items_and_dates(engine, job, tmp_path):
+    properties, assets = {"datetime": "2021-06-01T12:30:00+02:00"}, {"visual": {"href": "a.tif"}}
+    item = {"type": "Feature", "id": "flight 7", "properties": properties, "assets": assets, "links": []}
+    (tmp_path / "item.json").write_text(json.dumps(item))
+    for model in ("default", "fast"):
+        rs_caption.caption(tmp_path / "item.json", tmp_path / f"{model}.gpkg", model=model, progress="none")
+    (tmp_path / "moved").mkdir()
+    imagery = [{"files": [str((tmp_path / "a.tif").rename(tmp_path / "moved/a.tif"))], "drawn": None}]
+
+    done = engine.call("recaption", layer=str(tmp_path / "default.gpkg"), model="fast", imagery=imagery)
+
+    tiles, expected = (
+        layer(tmp_path / f"{name}.gpkg").drop(columns="source") for name in ("default", "fast")
+    )
+    assert done["captioned"] == 2 and tiles.equals(expected)
+    assert {(row.item_id, row.datetime.hour) for row in tiles.itertuples()} == {("flight 7", 10)}

@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from datetime import datetime
 from pathlib import Path
 
 from geopandas import GeoSeries
 
-from rs_caption.errors import InputError
 from rs_caption.jobs.polygons import SavedRows
 from rs_caption.jobs.register import Record
 from rs_caption.jobs.request import Request
@@ -25,10 +25,10 @@ _NOT_FOUND = "It was not found. Add it to the map, styled as when it was caption
 def recaption(channel: Channel, layer: str, model: str, imagery: Sequence[Message]) -> Message:
     """One job for each grid. Run again, it goes on where it stopped."""
     path, digest = Path(layer), read_card(model).digest
-    settings = _settings(path)
+    settings = dict(reading.read_info(path).settings)
     has_features = settings.pop("polygons")
     shapes = reading.read_frame(path, columns=["tile_id"]).set_index("tile_id").geometry
-    grids = _grids(path)
+    grids, dates = _grids(path), _catalogue_dates(path)
     summary, total = Summary(), sum(len(tile_ids) for _, tile_ids, _ in grids)
 
     stage = f"Captioning {path.name} again"
@@ -43,8 +43,9 @@ def recaption(channel: Channel, layer: str, model: str, imagery: Sequence[Messag
         if lost := [record for record, source in zip(records, found, strict=True) if source is None]:
             summary.failures += [failure_of(record.name, _NOT_FOUND) for record in lost]
             continue
+        pairs = zip(records, found, strict=True)
         request = Request(
-            list(filter(None, found)),
+            [replace(source, taken=dates.get(record.name)) for record, source in pairs if source],
             path,
             **settings,
             # As an area, a tile's whole outline would take in the neighbours that overlap it.
@@ -61,14 +62,14 @@ def recaption(channel: Channel, layer: str, model: str, imagery: Sequence[Messag
     return asdict(summary)
 
 
-def _settings(path: Path) -> Message:
+def _catalogue_dates(path: Path) -> dict[str, datetime]:
+    """By source. Only the rows remember the date that a raster's STAC item gave it."""
+    query = """SELECT source, datetime FROM captions WHERE item_id NOT NULL AND julianday(datetime) NOT NULL
+               GROUP BY source, datetime ORDER BY count(*)"""  # the commonest comes last, and so stays
     with reading.open_layer(path) as database:
-        if STAC_FIELD in database.columns(LAYER):
-            raise InputError(
-                f"{path} was made from a STAC catalogue. Run the job that made it again, "
-                "with the new model and --recaption."
-            )
-        return dict(reading.info_of(database).settings)
+        if not {"source", "datetime", STAC_FIELD} <= set(database.columns(LAYER)):
+            return {}
+        return {source: datetime.fromisoformat(taken) for source, taken in database.execute(query)}
 
 
 def _saved_rows(path: Path, shapes: GeoSeries) -> SavedRows:
