@@ -31,7 +31,8 @@ class Precedents(NamedTuple):
 
     @classmethod
     def of(cls, card: Card) -> "Precedents":
-        tables = (card.table(PRECEDENTS + name) for name in cls._fields)
+        stored = card.tables()
+        tables = (stored[PRECEDENTS + name] for name in cls._fields)
         return cls._make(table.astype("f4" if table.dtype.kind == "f" else "i8") for table in tables)
 
     def near(self, summary: Floats) -> Witnesses:

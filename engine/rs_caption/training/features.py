@@ -1,6 +1,5 @@
 """A frozen encoder's features, computed once and kept on disk, so that a laptop can train."""
 
-import sqlite3
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -17,6 +16,7 @@ from rs_caption.model.devices import usable_cores
 from rs_caption.model.digest import digest
 from rs_caption.model.encoders import StoredEncoder
 from rs_caption.training.progress import track
+from rs_caption.training.store import open_store
 
 Drawing = partial[Chip]
 """A call that makes a prepared chip. Its function's name and its arguments are the key to its features."""
@@ -33,12 +33,8 @@ class Features:
         work.mkdir(parents=True, exist_ok=True)
         self._backbone, self._keys = encoder.backbone, list(map(_key, drawings))
         path = work / f"features-{encoder.digest}.sqlite"
-        self._store = sqlite3.connect(path, 600, isolation_level=None, check_same_thread=False)
+        self._store = open_store(path, "features (key TEXT PRIMARY KEY, regions BLOB, summary BLOB)")
         weakref.finalize(self, self._store.close)
-        self._store.executescript(
-            "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
-            "CREATE TABLE IF NOT EXISTS features (key TEXT PRIMARY KEY, regions BLOB, summary BLOB)"
-        )
         known = {key for (key,) in self._store.execute("SELECT key FROM features")}
         if missing := {key: d for key, d in zip(self._keys, drawings, strict=True) if key not in known}:
             encoded = track(_encoded(list(missing.values()), encoder, gpu), "Encoding", len(missing))

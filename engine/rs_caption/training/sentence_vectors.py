@@ -1,6 +1,5 @@
 """The sentence encoder's vectors for training texts, computed once and kept."""
 
-import sqlite3
 from collections.abc import Sequence
 from contextlib import closing
 
@@ -12,15 +11,12 @@ from rs_caption.model.hub import SENTENCE_ENCODER
 from rs_caption.model.relevance import VECTOR_SIZE
 from rs_caption.model.sentences import SentenceEncoder
 from rs_caption.training.progress import track
+from rs_caption.training.store import open_store
 
 
 def sentence_vectors(texts: Sequence[str]) -> NDArray[np.float32]:
     path = cache_folder("training") / f"sentences-{SENTENCE_ENCODER.sha256[:16]}.sqlite"
-    with closing(sqlite3.connect(path, 600, isolation_level=None)) as store:
-        store.executescript(
-            "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
-            "CREATE TABLE IF NOT EXISTS vectors (text TEXT PRIMARY KEY, vector BLOB)"
-        )
+    with closing(open_store(path, "vectors (text TEXT PRIMARY KEY, vector BLOB)")) as store:
         if missing := set(texts) - {text for (text,) in store.execute("SELECT text FROM vectors")}:
             encoder = SentenceEncoder()
             for text in track(missing, "Encoding sentences", len(missing)):
