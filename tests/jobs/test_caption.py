@@ -141,6 +141,13 @@ def test_a_dry_run_lists_files_tiles_and_time_and_writes_nothing(raster, out, tm
     assert out.read_bytes() == before
 
 
+def test_work_on_a_quick_machine_is_not_estimated_at_no_time(raster, out, tmp_path, monkeypatch):
+    monkeypatch.setattr(speed, "cache_folder", lambda name: tmp_path)
+    request = Request([raster], out)
+    speed.note_speed(request, Plan(request).model, tiles=3000, seconds=1)
+    assert "Estimated time: about 0.1 s." in cli("caption", raster, "-o", out, "--dry-run").stdout
+
+
 def test_an_estimate_forgets_a_slow_job_after_a_week(raster, out, tmp_path, monkeypatch):
     monkeypatch.setattr(speed, "cache_folder", lambda name: tmp_path)
     request, now = Request([raster], out), time.time()

@@ -48,5 +48,5 @@ def dry_run(request: Request, on_scan: OnScan | None = None) -> Preview:
         check_target(request.store, request.export, request.overwrite)
     plan = Plan(request, on_scan)
     to_do = plan.total - plan.done
-    seconds = round(to_do * seconds_a_tile(request, plan.model), 1) if to_do else 0.0
+    seconds = max(round(to_do * seconds_a_tile(request, plan.model), 1), 0.1) if to_do else 0.0
     return Preview(plan.counts, len(plan.files), plan.total, to_do, seconds, plan.failures, plan)
