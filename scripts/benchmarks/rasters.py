@@ -33,7 +33,7 @@ def write_raster(path: Path, picture: Picture, tiles: int, *, is_tiled: bool = T
     height, width = rows * TILE, math.ceil(tiles / rows) * TILE
     place = from_origin(480_000 + number % 50 * width / 2, 5_000_000 - number // 50 * height / 2, 0.5, 0.5)
     profile = {"crs": "EPSG:32633", "transform": place, "compress": "deflate", "zlevel": 1, "tiled": is_tiled}
-    columns = (np.arange(width) + number * 97) % picture.shape[2]
+    picture, copies = np.roll(picture, -number * 97, 2), math.ceil(width / picture.shape[2])
     path.parent.mkdir(exist_ok=True)
     with rasterio.open(
         path,
@@ -49,5 +49,6 @@ def write_raster(path: Path, picture: Picture, tiles: int, *, is_tiled: bool = T
     ) as out:
         for top in range(0, height, _ROWS_AT_ONCE):
             lines = (np.arange(top, min(top + _ROWS_AT_ONCE, height)) + number * 53) % picture.shape[1]
-            out.write(picture[:, lines][:, :, columns], window=Window(0, top, width, len(lines)))
+            band = np.tile(picture[:, lines], copies)[..., :width]
+            out.write(band, window=Window(0, top, width, len(lines)))
     return path

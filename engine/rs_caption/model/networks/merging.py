@@ -25,7 +25,7 @@ class Merger:
     def merged(self, tokens: Tensor, left: int, view: Callable[[Tensor], Tensor]) -> Tensor:
         """With `left` patch tokens. Likeness is judged on their `view`."""
         if self._owners is None:
-            order = torch.from_numpy(self._backbone.chequered).to(tokens.device)
+            order = torch.from_numpy(self._backbone.chequered).to(tokens.device, non_blocking=tokens.is_cuda)
             self._owners = order.expand(len(tokens), -1)
             tokens, self._sizes = self.unmerged(tokens), torch.ones_like(self._owners, dtype=torch.float32)
         unmerged = self.unmerged(tokens).float()
