@@ -19,15 +19,15 @@ _MOST_THREADS = 32  # more would take a job past 1 GB, and queue for the GIL
 def load_captioner(
     model: str | Path = "default", device: str = "auto", threads: int | None = None
 ) -> Captioner:
-    """`device` is auto, cpu, cuda, cuda:N or mps. `threads` limits the cores that the CPU path uses."""
+    """`device` is auto, cpu, cuda, cuda:N or mps. `threads` limits the cores that it uses."""
     card = read_card(model)
     if device == "auto":
         for gpu in find_gpus():
             if not gpu.problem:
-                return _on_gpu(card, gpu)
+                return _on_gpu(card, gpu, threads)
             log.warning("Not using the %s: %s", gpu.label, gpu.problem)
     elif device != "cpu":
-        return _on_gpu(card, require_gpu(device))
+        return _on_gpu(card, require_gpu(device), threads)
     return _on_cpu(card, threads or min(usable_cores(), _MOST_THREADS))
 
 
@@ -41,9 +41,13 @@ def _on_cpu(card: Card, threads: int) -> Captioner:
         return Captioner(card, backend, f"CPU (ONNX Runtime, {precision})")
 
 
-def _on_gpu(card: Card, gpu: Gpu) -> Captioner:
+def _on_gpu(card: Card, gpu: Gpu, threads: int | None) -> Captioner:
+    import torch
+
     from rs_caption.model.torch_backend import TorchBackend
 
+    if threads:  # workers that each take every core are slow to load
+        torch.set_num_threads(threads)
     with _loading(card):
         return Captioner(card, TorchBackend(card, gpu.device), f"{gpu.label} ({gpu.device}, torch, float16)")
 

@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 # A word's step launches as many kernels for one chip as for hundreds.
 BATCH_SIZES = {"cpu": 4, "mps": 128, "cuda": 512}
-_LARGE_GPU_BYTES = 20 << 30
+_LARGE_GPU_BYTES, _LARGE_GPU_BATCH = 20 << 30, 2048
 # The encoder needs far more memory a chip, and fills a GPU with fewer.
 _ENCODER_CALLS_A_BATCH = 8
 _LACK_OF_MEMORY = re.compile("out of memory|allocate memory|ALLOC_FAILED")
@@ -35,7 +35,7 @@ class TorchBackend:
         self.arrays = Arrays(torch, self._device)
         self.batch_size = BATCH_SIZES[self._device.type]
         if self._device.type == "cuda" and torch.cuda.mem_get_info(self._device)[1] >= _LARGE_GPU_BYTES:
-            self.batch_size *= 2
+            self.batch_size = _LARGE_GPU_BATCH
         self.encoder = StoredEncoder.of(card).in_torch(self._device, torch.float16 if half else torch.float32)
         # The heads are a twentieth of the work, and float32 keeps close calls between words as on the CPU.
         self._heads = Heads.trained(card).to(self._device)
