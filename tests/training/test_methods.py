@@ -1,4 +1,5 @@
 import json
+import shutil
 from functools import partial
 
 import numpy as np
@@ -8,7 +9,7 @@ from PIL import Image
 
 from jobs.helpers import layer, make_raster
 from rs_caption.cli.train import METHODS
-from rs_caption.model import Captioner, load_captioner, read_card
+from rs_caption.model import Captioner, hub, load_captioner, read_card
 from rs_caption.model.encoders import StoredEncoder
 from rs_caption.model.networks.heads import Heads
 from rs_caption.model.onnx_backend import OnnxBackend
@@ -124,6 +125,13 @@ def test_a_transformer_at_another_size_gives_the_same_features_in_onnx_and_torch
     assert np.allclose(onnx.regions([0, 1]), by_torch.regions([0, 1]), atol=0.02)
     assert np.allclose(onnx.summary([0, 1]), by_torch.summary([0, 1]), atol=0.02)
     assert not np.allclose(*onnx.summary([0, 1]), atol=0.02)
+
+
+def test_timm_takes_the_built_in_backbone_without_downloading_it_again(tmp_path, monkeypatch):
+    copy = shutil.copy(hub.fetch(hub.DINOV2_SMALL), tmp_path)
+    monkeypatch.setenv("RS_CAPTION_MODELS", str(tmp_path))
+    pretrained_encoder(settings.DINOV2, 42).in_onnx()
+    assert list(map(str, tmp_path.iterdir())) == [copy]
 
 
 def test_a_picture_s_precedents_are_mostly_those_of_its_own_kind(models, unseen):

@@ -62,11 +62,16 @@ def backbone_file(repo: str) -> Pretrained:
 
 
 def timm_file(repo: str, sha256: str) -> Pretrained:
+    if sha256 == DINOV2_SMALL.sha256:
+        return DINOV2_SMALL
     return Pretrained(repo, "main", "model.safetensors", sha256, f"{repo.rpartition('/')[2]}.safetensors")
 
 
 def pin(repo: str) -> Pretrained:
-    """A backbone that is new to us, with the SHA-256 that it has today."""
+    """A backbone, with the SHA-256 that it has today."""
+    if repo == DINOV2_SMALL.repo:  # every installation has it already
+        fetch(DINOV2_SMALL)
+        return DINOV2_SMALL
     file = timm_file(repo, "")
     if not file.path.is_file():
         _download(file)
