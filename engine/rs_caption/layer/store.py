@@ -51,12 +51,13 @@ def write_entries(database: Database, entries: Sequence[Entry]) -> None:
             (entry.tile_id, origin.file_id, origin.stamp, origin.cover, origin.own_digest, vector),
         )
     if geometries:
+        west, south, east, north = shapely.total_bounds(geometries).tolist()
         database.execute(
             """UPDATE gpkg_contents SET last_change = strftime('%Y-%m-%dT%H:%M:%fZ', 'now'),
-               min_x = min(coalesce(min_x, ?1), ?1), min_y = min(coalesce(min_y, ?2), ?2),
-               max_x = max(coalesce(max_x, ?3), ?3), max_y = max(coalesce(max_y, ?4), ?4)
-               WHERE table_name = ?5""",
-            (*shapely.total_bounds(geometries).tolist(), LAYER),
+               min_x = min(coalesce(min_x, :west), :west), min_y = min(coalesce(min_y, :south), :south),
+               max_x = max(coalesce(max_x, :east), :east), max_y = max(coalesce(max_y, :north), :north)
+               WHERE table_name = :layer""",
+            {"west": west, "south": south, "east": east, "north": north, "layer": LAYER},
         )
 
 
