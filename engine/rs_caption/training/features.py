@@ -55,23 +55,28 @@ class Features:
         return np.frombuffer(bytearray().join(blobs), np.float16)
 
 
+def drawn(drawings: Iterable[Drawing]) -> torch.Tensor:
+    """Their chips as one batch. It uses every core, since one reader would keep a GPU waiting."""
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        return torch.from_numpy(np.stack(list(pool.map(lambda drawing: drawing(), drawings))))
+
+
 def _encoded(
     drawings: Sequence[Drawing], encoder: StoredEncoder, gpu: str | None
 ) -> Iterator[Sequence[NDArray[Any]]]:
     """On the CPU they come from the graph that ships, so the heads learn its rounding too."""
     batches = (drawings[start : start + CHIPS_AT_ONCE] for start in range(0, len(drawings), CHIPS_AT_ONCE))
-    with ThreadPoolExecutor(usable_cores()) as pool:
-        if gpu is None:
-            graph = encoder.in_onnx()
+    if gpu is None:
+        graph = encoder.in_onnx()
+        with ThreadPoolExecutor(usable_cores()) as pool:
             for batch in batches:
                 yield from pool.map(lambda drawing: graph(drawing()), batch)
-            return
-        network = encoder.in_torch(torch.device(gpu), torch.float32)
-        for batch in batches:
-            chips = np.stack(list(pool.map(lambda drawing: drawing(), batch)))
-            with torch.inference_mode():
-                parts = [part.cpu().numpy() for part in network(torch.from_numpy(chips).to(gpu))]
-            yield from zip(*parts, strict=True)
+        return
+    network = encoder.in_torch(torch.device(gpu), torch.float32)
+    for batch in batches:
+        with torch.inference_mode():
+            parts = [part.cpu().numpy() for part in network(drawn(batch).to(gpu))]
+        yield from zip(*parts, strict=True)
 
 
 def _key(drawing: Drawing) -> str:

@@ -1,16 +1,14 @@
 """What a decoder is shown of each image while it learns: cached features, or an encoder that learns too."""
 
-from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rs_caption.model.devices import usable_cores
 from rs_caption.model.networks.heads import Heads
 from rs_caption.training.corpus import Corpus
+from rs_caption.training.features import drawn
 from rs_caption.training.fit_attributes import attribute_loss, sightings
 
 
@@ -45,9 +43,8 @@ class JointSight:
 
     def __call__(self, rows: Tensor) -> Seen:
         heads, device = self._heads, self._device
-        with ThreadPoolExecutor(usable_cores()) as pool:  # one reader would keep a GPU waiting
-            chips = np.stack(list(pool.map(lambda row: self._corpus.examples[row].drawing(), rows.tolist())))
-        regions, summary = self.learners["encoder"](torch.from_numpy(chips).to(device))
+        chips = drawn(self._corpus.examples[row].drawing for row in rows.tolist())
+        regions, summary = self.learners["encoder"](chips.to(device))
         regions, summary = self._standard_regions(regions), self._standard_summary(summary)
         logits = heads.attribute_head(regions, summary, self._corpus.coarse[rows].to(device))
         targets = self._targets[rows].to(device)
