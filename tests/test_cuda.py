@@ -1,6 +1,5 @@
 """What only a real GPU shows. Other tests run the same code on the CPU."""
 
-import numpy as np
 import pytest
 import torch
 
@@ -13,7 +12,6 @@ from training import caption_sets as sets
 from training.commands import QUICK, SMALL_ENCODER, run, train
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs an NVIDIA GPU")
-SAID = ["Many green trees are in a forest.", "It is a piece of yellow desert."]
 
 
 @pytest.fixture(scope="module")
@@ -71,6 +69,5 @@ def test_a_method_trains_in_mixed_precision_and_captions_on_either_device(method
     config = f"{QUICK}{SMALL_ENCODER * (method != 'default')}joint = {joint}"
     options = "--method", method, "--device", "cuda"
     model = train(sets.write_ucm(tmp_path / "data"), tmp_path / "model", *options, config=config)
-    unseen = [np.asarray(sets.picture(number, 224)) for number in (100, 101)]
     for device in ("cuda", "cpu"):
-        assert [caption.text for caption in load_captioner(model, device).caption(unseen)] == SAID
+        assert [caption.text for caption in load_captioner(model, device).caption(sets.unseen())] == sets.SAID

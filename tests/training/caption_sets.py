@@ -10,6 +10,7 @@ SCENES = {
     "forest": ((35, 85, 40), "Many green trees are in a forest ."),
     "desert": ((205, 180, 130), "It is a piece of yellow desert ."),
 }
+SAID = ["Many green trees are in a forest.", "It is a piece of yellow desert."]
 
 
 def picture(number, size=64):
@@ -17,6 +18,11 @@ def picture(number, size=64):
     colour, _ = scene_of(number)
     patches = np.clip(colour + np.random.default_rng(number).normal(0, 20, (16, 16, 1)), 0, 255)
     return Image.fromarray(patches.astype(np.uint8)).resize((size, size), Image.Resampling.BICUBIC)
+
+
+def unseen():
+    """Chips that are in no set. A model that has learnt one gives them the captions `SAID`."""
+    return [np.asarray(picture(number, 224)) for number in (100, 101)]
 
 
 def scene_of(number):

@@ -19,11 +19,11 @@ from rs_caption.training.features import Features
 from rs_caption.training.own import settings
 from rs_caption.training.own.timm_export import pretrained_encoder
 from training import caption_sets as sets
+from training.caption_sets import SAID
 from training.commands import QUICK, SMALL_ENCODER, run, train, without_torch
 
 pytestmark = pytest.mark.usefixtures("own_cache")
 LAYOUTS = {"inception-gru": sets.write_coco, "sm-att": sets.write_sydney, "default": sets.write_rsicd}
-SAID = ["Many green trees are in a forest.", "It is a piece of yellow desert."]
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +39,7 @@ def models(tmp_path_factory, own_cache):
 
 @pytest.fixture(scope="module")
 def unseen():
-    return [np.asarray(sets.picture(number, 224)) for number in (100, 101)]
+    return sets.unseen()
 
 
 def test_the_command_offers_every_recipe():
