@@ -1,7 +1,6 @@
 """Fit the tagger. Each thing starts from its text embedding, and moves as far as its examples say."""
 
 import re
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -13,15 +12,14 @@ from torch.nn import functional
 
 from recipes.examples import Example, View
 from recipes.labels import LEXICON, THINGS
-from rs_caption.datasets.splits import TRAIN
 from rs_caption.models.backends import VERDICTS
 from rs_caption.models.encoders.siglip2 import WIDTH, TextTower
 from rs_caption.models.taxonomy import Grammar, Thing
-from rs_caption.progress import track
 
-FOLDS = 3
 FRAMES = "an aerial photo", "a satellite image", "drone view from above"
 LEAST_PREVALENCE = 0.005
+_BEND = 0.1
+"""About the loss's curvature at an example of the rarer answer."""
 
 
 @dataclass(frozen=True)
@@ -97,16 +95,6 @@ def _numbers(caption: str) -> dict[int, bool]:
     return {thing: one for thing, (one, many) in found.items() if one != many}
 
 
-def folds_of(examples: Sequence[Example]) -> Tensor:
-    """A fold takes whole sources, as users' maps are of other sensors. Validation chips are in none."""
-    folds: dict[str, int] = {}
-    sizes = [0] * FOLDS
-    for source, size in Counter(e.source for e in examples if e.split == TRAIN).most_common():
-        folds[source] = smallest = sizes.index(min(sizes))
-        sizes[smallest] += size
-    return torch.tensor([folds[e.source] if e.split == TRAIN else -1 for e in examples])
-
-
 class Verdicts:
     """A logistic regression for each verdict on each thing, on the tagger's standardised features."""
 
@@ -119,20 +107,7 @@ class Verdicts:
         variances, axes = torch.linalg.eigh(sample.T @ sample / len(sample))
         self._variances, self._axes = variances[-priors.dimensions :], axes[:, -priors.dimensions :]
         self._reduced, self._by_text = features @ self._axes, features @ text_weights
-        self._folds = folds_of(examples)
         self._is_noisy = torch.tensor([example.view == View.NOISY for example in examples])
-
-    def cross_fit(self, features: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """A fit to all training chips, and each chip's verdicts by a fit that did not see its source."""
-        weights, biases = self.fit(self._folds >= 0)
-        held_out = torch.tensordot(features, weights, 1) + biases
-        upper = _upper_tail(held_out)
-        for fold in track(range(FOLDS), "Cross-validating", FOLDS):
-            is_held = self._folds == fold
-            own = torch.tensordot(features, self.fit((self._folds >= 0) & ~is_held)[0], 1)
-            # A fit that lacks a thing's main source has a low bias, just where that thing is plentiful.
-            held_out[is_held] = own[is_held] + upper - _upper_tail(own)
-        return weights, biases, held_out
 
     def fit(self, is_used: Tensor) -> tuple[Tensor, Tensor]:
         """The weights, as (features, verdicts, things), and the biases."""
@@ -152,8 +127,8 @@ class Verdicts:
         steadiness = priors.noise * rarer
         # Each parameter is scaled by about its curvature, as things range from five examples to thousands.
         curvature = precision + (shaken.square().mean(0)[:, None, None] * steadiness)
-        curvature += self._variances[:, None, None] * 0.1 * rarer
-        scales = curvature.rsqrt(), (priors.bias + 0.1 * rarer).rsqrt()
+        curvature += self._variances[:, None, None] * _BEND * rarer
+        scales = curvature.rsqrt(), (priors.bias + _BEND * rarer).rsqrt()
         own, bias = (torch.zeros_like(scale, requires_grad=True) for scale in scales)
         shared = torch.zeros(3, VERDICTS, 1, requires_grad=True)
         start = torch.tensor([[0.8, 0.8, 0], [0.8, 0.8, 0], [-7.0, -8, 0]])[..., None]
@@ -181,10 +156,6 @@ class Verdicts:
             own, bias, shared = parameters()
             by_text = (self._text_weights[:, :, None] * shared[:2, None]).sum(0)
             return (self._axes @ own.flatten(1)).unflatten(1, own.shape[1:]) + by_text, bias + shared[2]
-
-
-def _upper_tail(logits: Tensor) -> Tensor:
-    return logits.mean(0) + 2 * logits.std(0)
 
 
 def balanced(targets: Targets, most_gain: float = 10) -> Targets:

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import safetensors.numpy
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from recipes import sentences
+from recipes import region_head, sentences
 from recipes.attributes import (
     Priors,
     Verdicts,
@@ -19,7 +19,9 @@ from recipes.attributes import (
 from recipes.calibration import OPEN_WEIGHT, Calibration, calibrate
 from recipes.evidence import train_evidence
 from recipes.examples import Example, View
+from recipes.folds import FOLDS, folds_of, held_out
 from recipes.labels import THINGS
+from recipes.region_head import RegionVerdicts
 from recipes.stacking import stack
 from rs_caption.files import replacing
 from rs_caption.models.backends.onnx import PERCEIVER, STEP_WEIGHTS, STEPPER
@@ -29,7 +31,7 @@ from rs_caption.models.decoding.pointer import SLOT_SIZE
 from rs_caption.models.encoders import StoredEncoder
 from rs_caption.models.encoders.siglip2 import WIDTH, Siglip2, TextTower
 from rs_caption.models.nn.distilled import DistilledTagger
-from rs_caption.models.nn.tagger import Tagger
+from rs_caption.models.nn.tagger import RegionHead, Tagger
 from rs_caption.training.export import weightless
 from rs_caption.training.features import FeatureCache
 from rs_caption.training.loop import Checkpoints
@@ -62,14 +64,14 @@ class Recipe:
 
     def default(self) -> Tagger:
         examples, tagger, priors = self.examples, Tagger(Siglip2(), len(THINGS)), Priors()
-        held_out = self._fit_verdicts(tagger, priors)
+        unseen = self._fit_verdicts(tagger, priors)
         checkpoint = self.stages.begin("evidence")
         targets = targets_of(examples, priors)
         tagger.evidence = train_evidence(
             tagger.prompts.weight.data, self.features, examples, targets, checkpoint
         )
         real = [row for row, example in enumerate(examples) if example.view == View.PLAIN]
-        self.save("default", ENCODER, tagger, calibrate(held_out[real], [examples[row] for row in real]))
+        self.save("default", ENCODER, tagger, calibrate(unseen[real], [examples[row] for row in real]))
         return tagger
 
     def _fit_verdicts(self, tagger: Tagger, priors: Priors) -> Tensor:
@@ -81,23 +83,43 @@ class Recipe:
         tagger.standard.mean, tagger.standard.spread = raw.mean(0), raw.std(0)
         features = tagger.standard(raw)
         text_weights = text_weights_of(prompts, features, raw.std(0))
-        if not (fitted := self.stages.begin("regressions", priors)).exists():
-            with replacing(fitted, is_cache=True) as draft:
-                torch.save(Verdicts(features, text_weights, self.examples, priors).cross_fit(features), draft)
-        weights, biases, held_out = torch.load(fitted, weights_only=True)
+        weights, biases, tagger.by_region, unseen = self._cross_fit(features, text_weights, priors)
         rows = [row for row, example in enumerate(self.examples) if example.view in (View.PLAIN, View.DRAWN)]
         tagger.texts.weight.data = text_weights[0, :WIDTH].T.contiguous()
         by_text = torch.cat([features @ text_weights, tagger.leads(features).detach()[None]])
         examples = [self.examples[row] for row in rows]
         targets = targets_of(examples, Priors(open_weight=OPEN_WEIGHT))
-        gains, offsets = stack(held_out[rows], by_text[:, rows], examples, targets)
+        gains, offsets = stack(unseen[rows], by_text[:, rows], examples, targets)
 
         def stacked(own: Tensor, texts: Tensor) -> Tensor:
             return own * gains[0] + (texts[:, :, None] * gains[1 : 1 + len(texts), None]).sum(0)
 
         tagger.verdicts.weight.data = stacked(weights, text_weights).flatten(1).T.contiguous()
         tagger.verdicts.bias.data, tagger.lead_gain.data = (biases * gains[0] + offsets).flatten(), gains[-1]
-        return stacked(held_out, by_text) + offsets
+        _scale(tagger.by_region.verdicts, gains[0])
+        return stacked(unseen, by_text) + offsets
+
+    def _cross_fit(
+        self, features: Tensor, text_weights: Tensor, priors: Priors
+    ) -> tuple[Tensor, Tensor, RegionHead, Tensor]:
+        """The linear weights and biases and the region head, which add up to the mean of the two opinions.
+
+        Last comes that mean for each chip, by fits that did not see its source.
+        """
+        linear = Verdicts(features, text_weights, self.examples, priors)
+        regional = RegionVerdicts(self.features, features, text_weights, self.examples)
+        folds, verdicts = folds_of(self.examples), []
+        for left_out in range(FOLDS + 1):  # no chip is in the last, so that fit is to them all
+            is_used = (folds >= 0) & (folds != left_out)
+            if not (fitted := self.stages.begin("regressions", priors, left_out)).exists():
+                with replacing(fitted, is_cache=True) as draft:
+                    torch.save(linear.fit(is_used), draft)
+            weights, biases = torch.load(fitted, weights_only=True)
+            head = regional.fit(is_used, self.stages.begin("regions", region_head.SCHEDULE, left_out))
+            verdicts.append((torch.tensordot(features, weights, 1) + biases + regional.of(head)) / 2)
+        _scale(head.verdicts, torch.tensor(0.5))
+        unseen = held_out(folds, verdicts[FOLDS], verdicts[:FOLDS])
+        return (weights + regional.text_weights) / 2, biases / 2, head, unseen
 
     def save(
         self, name: str, stored: StoredEncoder, tagger: Tagger | DistilledTagger, calibration: Calibration
@@ -105,7 +127,8 @@ class Recipe:
         log.info("%s: %s", name, calibration.about["validation"])
         tagger.verdicts.bias.data += calibration.shifts.flatten()
         (folder := self.output / name).mkdir(parents=True, exist_ok=True)
-        state = tagger.state_dict() | self._decoder.state_dict(prefix=STEP_WEIGHTS)
+        state = {key: _rounded(tensor) for key, tensor in tagger.state_dict().items()}
+        state |= self._decoder.state_dict(prefix=STEP_WEIGHTS)
         halves = {key: tensor.half().contiguous().numpy() for key, tensor in state.items()}
         (folder / WEIGHTS).write_bytes(safetensors.numpy.save(halves))
         stored.save(folder)
@@ -130,6 +153,19 @@ class Recipe:
         ModelConfig(
             folder, name, encoder, sizes, decoding, calibration.attributes, self._words, about, POINTER
         ).save()
+
+
+def _scale(layer: nn.Linear, gains: Tensor) -> None:
+    layer.weight.data *= gains.reshape(-1, 1)
+    layer.bias.data *= gains.flatten()
+
+
+def _rounded(weights: Tensor) -> Tensor:
+    """A matrix keeps about eight bits a weight, so that it compresses and the plugin's zip stays small."""
+    if weights.ndim < 2:
+        return weights
+    steps = (weights.abs().amax(1, keepdim=True).clamp(min=1e-6) / 100).log2().floor().exp2()
+    return (weights / steps).round() * steps
 
 
 def _composed() -> list[str]:

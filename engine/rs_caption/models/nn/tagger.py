@@ -11,11 +11,31 @@ from rs_caption.models.encoders.siglip2 import WIDTH
 from rs_caption.models.nn import Standardiser
 from rs_caption.models.nn.distilled import DistilledTagger
 
-PEAK_REGIONS = 4
+PEAK_REGIONS, REGION_UNITS = 4, 384
+
+
+class RegionHead(nn.Module):
+    """One hidden layer, which reads each region beside the whole chip."""
+
+    def __init__(self, backbone: Encoder, things: int) -> None:
+        super().__init__()
+        self.region = nn.Linear(backbone.region_size, REGION_UNITS)
+        self.context = nn.Linear(backbone.summary_size, REGION_UNITS, bias=False)
+        self.verdicts = nn.Linear(2 * REGION_UNITS, VERDICTS * things)
+
+    def forward(self, regions: Tensor, features: Tensor) -> Tensor:
+        pooled = self.pooled(self.region(regions), self.context(features[:, : self.context.in_features]))
+        return self.verdicts(pooled).unflatten(1, (VERDICTS, -1))
+
+    @staticmethod
+    def pooled(local: Tensor, context: Tensor) -> Tensor:
+        """How widely each unit fires, and how strongly at most."""
+        hidden = (local + context[:, None]).relu()
+        return torch.cat([(hidden.mean(1) + 1e-3).sqrt(), hidden.max(1).values], 1)
 
 
 class Tagger(nn.Module):
-    """Linear in SigLIP2's features, which carries over to new ground better than a deeper head."""
+    """Its verdicts add up a layer that is linear in SigLIP2's features, and a `RegionHead`."""
 
     def __init__(self, backbone: Encoder, things: int) -> None:
         super().__init__()
@@ -23,6 +43,7 @@ class Tagger(nn.Module):
         features = backbone.summary_size + backbone.region_size + things
         self.standard = Standardiser(features)
         self.verdicts = nn.Linear(features, VERDICTS * things)
+        self.by_region = RegionHead(backbone, things)
         self.texts = nn.Linear(WIDTH, things, bias=False)
         self.lead_gain = nn.Parameter(torch.zeros(VERDICTS, things))
         self.evidence = nn.Linear(WIDTH, things)
@@ -30,7 +51,7 @@ class Tagger(nn.Module):
     def forward(self, regions: Tensor, summary: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The parts of an `Observation`, in order."""
         features = self.standard(self.features(regions, summary))
-        verdicts = self.verdicts(features).unflatten(1, (VERDICTS, -1))
+        verdicts = self.verdicts(features).unflatten(1, (VERDICTS, -1)) + self.by_region(regions, features)
         return (
             verdicts + self.lead_gain * self.leads(features)[:, None],
             self.evidence(regions),
