@@ -16,7 +16,7 @@ from qgis.PyQt.QtWidgets import (
 from ..runtime.warm_engine import Caller
 from ..text import tr
 
-_PATIENCE_MS = 150
+_PATIENCE_MS = 100
 
 
 def plain_label(text: str = "") -> QLabel:
