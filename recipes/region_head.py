@@ -47,13 +47,13 @@ class _Trainee(nn.Module):
     @torch.no_grad()
     def folded(self) -> RegionHead:
         """With all that is fixed after training moved into its three layers."""
-        head, norm = deepcopy(self.head), self.norm
-        head.region.weight /= self._spread
-        head.region.bias -= head.region.weight @ self._mean + _SPARSITY
-        head.context.weight *= _CONTEXT_GAIN
-        gains = norm.weight / (norm.running_var + norm.eps).sqrt()
-        head.verdicts.bias += head.verdicts.weight @ (norm.bias - gains * norm.running_mean)
-        head.verdicts.weight *= gains
+        head, norm = deepcopy(self.head), self.norm.state_dict()
+        head.region.weight.div_(self._spread)
+        head.region.bias.sub_(head.region.weight @ self._mean + _SPARSITY)
+        head.context.weight.mul_(_CONTEXT_GAIN)
+        gains = norm["weight"] / (norm["running_var"] + self.norm.eps).sqrt()
+        head.verdicts.bias.add_(head.verdicts.weight @ (norm["bias"] - gains * norm["running_mean"]))
+        head.verdicts.weight.mul_(gains)
         return head
 
 

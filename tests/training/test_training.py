@@ -1,16 +1,19 @@
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
 import torch
 from PIL import Image
 
-from recipes import builtin, distil, drawings, sentences, views
+from recipes import builtin, distil, drawings, region_head, sentences, views
 from recipes.examples import Example, View
-from recipes.labels import Label, indices
+from recipes.labels import THINGS, Label, indices
 from rs_caption.models.captioner import load_captioner
 from rs_caption.models.config import read_config
+from rs_caption.models.encoders.siglip2 import WIDTH, Siglip2
 from rs_caption.training.loop import Schedule, fit
 
+SUMMARY = Siglip2.summary_size
 KINDS = {"water": drawings.open_water, "cloud": partial(drawings.cloud, None, 1.0)}
 
 
@@ -48,6 +51,23 @@ def test_the_recipe_makes_both_built_in_models_and_they_know_the_chips_taught(tm
             assert all(kind in own for own in tags), name
             # Thresholds from so few chips allow a false alarm or two.
             assert tags.count((kind,)) >= 4, name
+
+
+def test_the_region_head_finds_a_thing_that_fills_one_region(tmp_path, monkeypatch):
+    monkeypatch.setattr(region_head, "SCHEDULE", Schedule(12, 3e-3, 32, 0.1))
+    torch.manual_seed(0)
+    count, (boats,) = 400, indices("boats")
+    has_boat = torch.arange(count) % 2 == 1
+    regions = torch.randn(count, 49, WIDTH)
+    regions[has_boat, torch.randint(49, [count // 2])] += 2 * torch.randn(WIDTH)
+    regions = 0.02 * regions + torch.randn(WIDTH) / 20  # small and off centre, as the encoder's are
+    cache = SimpleNamespace(regions=lambda rows: regions[rows].numpy())
+    labels = Label(indices("water")), Label(indices("water", "boats"))
+    examples = [Example(partial(int), View.PLAIN, labels[shown], "a bay") for shown in has_boat]
+    features, no_texts = torch.zeros(count, SUMMARY), torch.zeros(2, SUMMARY, len(THINGS))
+    verdicts = region_head.RegionVerdicts(cache, features, no_texts, examples)
+    head = verdicts.fit(is_used := torch.arange(count) < 320, tmp_path / "regions-0.pt")
+    assert torch.equal(verdicts.of(head)[~is_used, 0, boats] > 0, has_boat[~is_used])
 
 
 def test_a_stopped_fit_goes_on_to_the_weights_of_an_unbroken_one(tmp_path):
