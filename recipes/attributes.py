@@ -99,10 +99,15 @@ class Verdicts:
     """A logistic regression for each verdict on each thing, on the tagger's standardised features."""
 
     def __init__(
-        self, features: Tensor, text_weights: Tensor, examples: Sequence[Example], priors: Priors
+        self,
+        features: Tensor,
+        text_weights: Tensor,
+        examples: Sequence[Example],
+        targets: Targets,
+        priors: Priors,
     ) -> None:
         """`text_weights` are (2, features, things): for the whole chip, and for its best regions."""
-        self._priors, self._text_weights, self._targets = priors, text_weights, targets_of(examples, priors)
+        self._priors, self._text_weights, self._targets = priors, text_weights, targets
         sample = features[::2]
         variances, axes = torch.linalg.eigh(sample.T @ sample / len(sample))
         self._variances, self._axes = variances[-priors.dimensions :], axes[:, -priors.dimensions :]

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from recipes import region_head, sentences
 from recipes.attributes import (
     Priors,
+    Targets,
     Verdicts,
     prompt_embeddings,
     targets_of,
@@ -64,9 +65,9 @@ class Recipe:
 
     def default(self) -> Tagger:
         examples, tagger, priors = self.examples, Tagger(Siglip2(), len(THINGS)), Priors()
-        unseen = self._fit_verdicts(tagger, priors)
-        checkpoint = self.stages.begin("evidence")
         targets = targets_of(examples, priors)
+        unseen = self._fit_verdicts(tagger, targets, priors)
+        checkpoint = self.stages.begin("evidence")
         tagger.evidence = train_evidence(
             tagger.prompts.weight.data, self.features, examples, targets, checkpoint
         )
@@ -74,7 +75,7 @@ class Recipe:
         self.save("default", ENCODER, tagger, calibrate(unseen[real], [examples[row] for row in real]))
         return tagger
 
-    def _fit_verdicts(self, tagger: Tagger, priors: Priors) -> Tensor:
+    def _fit_verdicts(self, tagger: Tagger, targets: Targets, priors: Priors) -> Tensor:
         """Gives each chip's verdicts by a fit that did not see its source."""
         tagger.prompts.weight.data = prompts = prompt_embeddings(TextTower())
         with torch.no_grad():
@@ -83,13 +84,13 @@ class Recipe:
         tagger.standard.mean, tagger.standard.spread = raw.mean(0), raw.std(0)
         features = tagger.standard(raw)
         text_weights = text_weights_of(prompts, features, raw.std(0))
-        weights, biases, tagger.by_region, unseen = self._cross_fit(features, text_weights, priors)
+        weights, biases, tagger.by_region, unseen = self._cross_fit(features, text_weights, targets, priors)
         rows = [row for row, example in enumerate(self.examples) if example.view in (View.PLAIN, View.DRAWN)]
         tagger.texts.weight.data = text_weights[0, :WIDTH].T.contiguous()
         by_text = torch.cat([features @ text_weights, tagger.leads(features).detach()[None]])
         examples = [self.examples[row] for row in rows]
-        targets = targets_of(examples, Priors(open_weight=OPEN_WEIGHT))
-        gains, offsets = stack(unseen[rows], by_text[:, rows], examples, targets)
+        like_maps = targets_of(examples, Priors(open_weight=OPEN_WEIGHT))
+        gains, offsets = stack(unseen[rows], by_text[:, rows], examples, like_maps)
 
         def stacked(own: Tensor, texts: Tensor) -> Tensor:
             return own * gains[0] + (texts[:, :, None] * gains[1 : 1 + len(texts), None]).sum(0)
@@ -100,14 +101,14 @@ class Recipe:
         return stacked(unseen, by_text) + offsets
 
     def _cross_fit(
-        self, features: Tensor, text_weights: Tensor, priors: Priors
+        self, features: Tensor, text_weights: Tensor, targets: Targets, priors: Priors
     ) -> tuple[Tensor, Tensor, RegionHead, Tensor]:
         """The linear weights and biases and the region head, which add up to the mean of the two opinions.
 
         Last comes that mean for each chip, by fits that did not see its source.
         """
-        linear = Verdicts(features, text_weights, self.examples, priors)
-        regional = RegionVerdicts(self.features, features, text_weights, self.examples)
+        linear = Verdicts(features, text_weights, self.examples, targets, priors)
+        regional = RegionVerdicts(self.features, features, text_weights, self.examples, targets)
         folds, verdicts = folds_of(self.examples), []
         for left_out in range(FOLDS + 1):  # no chip is in the last, so that fit is to them all
             is_used = (folds >= 0) & (folds != left_out)

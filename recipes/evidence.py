@@ -25,7 +25,7 @@ def train_evidence(
 ) -> nn.Linear:
     """It starts from the prompts, and works on standardised regions until it is done."""
     rows = torch.tensor([row for row, e in enumerate(examples) if e.split == TRAIN and e.view != View.NOISY])
-    sample = torch.from_numpy(features.regions(rows[::40].tolist())).flatten(0, 1).float()
+    sample = features.tensors(rows[::40].tolist())[0].flatten(0, 1)
     mean, spread = sample.mean(0), sample.std(0)
     head = nn.Linear(len(mean), len(prompts))
     head.weight.data, head.bias.data = (
@@ -34,7 +34,7 @@ def train_evidence(
     )
 
     def loss_of(batch: Tensor) -> Tensor:
-        evidence = head((torch.from_numpy(features.regions(batch.tolist())).float() - mean) / spread)
+        evidence = head((features.tensors(batch.tolist())[0] - mean) / spread)
         wanted, weights = (part[batch, 0] for part in targets)
         peak = evidence.topk(3, 1).values.mean(1)
         loss = functional.binary_cross_entropy_with_logits(

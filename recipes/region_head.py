@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from recipes.attributes import Priors, targets_of
+from recipes.attributes import Targets
 from recipes.examples import Example, View
 from rs_caption.models.backends import VERDICTS
 from rs_caption.models.encoders.siglip2 import Siglip2
@@ -59,10 +59,15 @@ class _Trainee(nn.Module):
 
 class RegionVerdicts:
     def __init__(
-        self, cache: FeatureCache, features: Tensor, text_weights: Tensor, examples: Sequence[Example]
+        self,
+        cache: FeatureCache,
+        features: Tensor,
+        text_weights: Tensor,
+        examples: Sequence[Example],
+        targets: Targets,
     ) -> None:
         """`features` are the tagger's, standardised."""
-        self._cache, self._features, self._targets = cache, features, targets_of(examples, Priors())
+        self._cache, self._features, self._targets = cache, features, targets
         self.text_weights = text_weights.sum(0)[:, None] * TEXT_GAINS
         self._by_text = torch.tensordot(features, self.text_weights, 1)
         self._is_noisy = torch.tensor([example.view == View.NOISY for example in examples])
@@ -96,4 +101,4 @@ class RegionVerdicts:
         return head(self._regions(rows), self._features[rows]) + self._by_text[rows]
 
     def _regions(self, rows: Tensor) -> Tensor:
-        return torch.from_numpy(self._cache.regions(rows.tolist())).float()
+        return self._cache.tensors(rows.tolist())[0]

@@ -6,6 +6,7 @@ import torch
 from PIL import Image
 
 from recipes import builtin, distil, drawings, region_head, sentences, views
+from recipes.attributes import Priors, targets_of
 from recipes.examples import Example, View
 from recipes.labels import THINGS, Label, indices
 from rs_caption.models.captioner import load_captioner
@@ -61,11 +62,11 @@ def test_the_region_head_finds_a_thing_that_fills_one_region(tmp_path, monkeypat
     regions = torch.randn(count, 49, WIDTH)
     regions[has_boat, torch.randint(49, [count // 2])] += 2 * torch.randn(WIDTH)
     regions = 0.02 * regions + torch.randn(WIDTH) / 20  # small and off centre, as the encoder's are
-    cache = SimpleNamespace(regions=lambda rows: regions[rows].numpy())
     labels = Label(indices("water")), Label(indices("water", "boats"))
     examples = [Example(partial(int), View.PLAIN, labels[shown], "a bay") for shown in has_boat]
     features, no_texts = torch.zeros(count, SUMMARY), torch.zeros(2, SUMMARY, len(THINGS))
-    verdicts = region_head.RegionVerdicts(cache, features, no_texts, examples)
+    cache = SimpleNamespace(tensors=lambda rows: (regions[rows], features[rows]))
+    verdicts = region_head.RegionVerdicts(cache, features, no_texts, examples, targets_of(examples, Priors()))
     head = verdicts.fit(is_used := torch.arange(count) < 320, tmp_path / "regions-0.pt")
     assert torch.equal(verdicts.of(head)[~is_used, 0, boats] > 0, has_boat[~is_used])
 
