@@ -12,7 +12,8 @@ from recipes.background import make_background
 from recipes.builtin import Recipe
 from recipes.distil import distil
 from recipes.examples import View, gather_examples
-from recipes.labels import LabelledCrop, read_crops
+from recipes.imagery import fetch_imagery
+from recipes.labels import LabelledCrop, read_commits, read_crops
 from rs_caption.datasets.fingerprints import record_trained_on
 from rs_caption.datasets.images import CaptionedImage
 from rs_caption.datasets.splits import TRAIN
@@ -33,9 +34,10 @@ FOLDER = click.Path(file_okay=False, path_type=Path)
     "--only-models", is_flag=True, help="Leave search and learning as they are, if the things are the same."
 )
 def main(data: Path, work: Path | None, only_models: bool) -> None:
-    """DATA holds the imagery that labels/README.md lists. Run again, it goes on where it stopped."""
+    """DATA holds RSICD, UCM and NAIP, and gets the open imagery. Run again, it goes on where it stopped."""
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     crops = read_crops(data.resolve())
+    fetch_imagery(data, (one.crop.image for one in crops), read_commits())
     examples = gather_examples(crops)
     recipe = Recipe(examples, work := work or cache_folder("recipes"), BUILT_IN)
     distil(recipe, recipe.default())

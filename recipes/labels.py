@@ -67,19 +67,28 @@ class LabelledCrop:
     caption: str
 
 
+def read_commits() -> dict[str, str]:
+    """For each repository of open imagery."""
+    return {row["repository"]: row["commit"] for row in _rows("sources.tsv")}
+
+
 def read_crops(data: Path) -> list[LabelledCrop]:
     first = indices(*(LABELS / "first-things.txt").read_text("utf-8").splitlines())
     crops = []
     for table in ("tiles.tsv", "open.tsv"):
-        with (LABELS / table).open(encoding="utf-8", newline="") as stream:
-            for row in csv.DictReader(stream, delimiter="\t"):
-                main, present, unsure = (indices(*filter(None, row[key].split(","))) for key in _LISTS)
-                label = Label(main, present, unsure, first if row.get("checked") == "first" else EVERYTHING)
-                crop = Crop(row["image"], int(row["x"]), int(row["y"]), int(row["size"]), data)
-                scene, resolution_m = row.get("scene", row["image"]), float(row.get("resolution_m", FINE_M))
-                crops.append(
-                    LabelledCrop(
-                        crop, row.get("split", TRAIN), scene, resolution_m, label, row.get("caption", "")
-                    )
+        for row in _rows(table):
+            main, present, unsure = (indices(*filter(None, row[key].split(","))) for key in _LISTS)
+            label = Label(main, present, unsure, first if row.get("checked") == "first" else EVERYTHING)
+            crop = Crop(row["image"], int(row["x"]), int(row["y"]), int(row["size"]), data)
+            scene, resolution_m = row.get("scene", row["image"]), float(row.get("resolution_m", FINE_M))
+            crops.append(
+                LabelledCrop(
+                    crop, row.get("split", TRAIN), scene, resolution_m, label, row.get("caption", "")
                 )
+            )
     return crops
+
+
+def _rows(table: str) -> list[dict[str, str]]:
+    with (LABELS / table).open(encoding="utf-8", newline="") as stream:
+        return list(csv.DictReader(stream, delimiter="\t"))
