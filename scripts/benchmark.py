@@ -18,7 +18,7 @@ from benchmarks.interfaces import (
     measure_learning,
 )
 from benchmarks.measuring import Report, layer_of, run_job
-from benchmarks.quality import measure_quality, measure_smolvlm
+from benchmarks.quality import measure_quality, measure_smolvlm, measure_truth
 from benchmarks.rasters import load_picture, write_raster
 from benchmarks.scale import measure_scale
 from benchmarks.speed import measure_speed
@@ -28,7 +28,7 @@ from rs_caption.models.captioner import load_captioner
 from rs_caption.models.devices import usable_cores
 
 ROOT = Path(__file__).resolve().parent.parent
-PARTS = ("speed", "interfaces", "qgis", "scale", "quality", "smolvlm")
+PARTS = ("speed", "interfaces", "qgis", "scale", "truth", "quality", "smolvlm")
 
 
 @click.command(context_settings={"show_default": True, "help_option_names": ["-h", "--help"]})
@@ -47,7 +47,7 @@ PARTS = ("speed", "interfaces", "qgis", "scale", "quality", "smolvlm")
     "--shared",
     type=click.Path(file_okay=False, path_type=Path),
     default=ROOT.parent / "shared",
-    help="Holds the folders data and tools, for quality and smolvlm.",
+    help="Holds the folders data and tools, for truth, quality and smolvlm.",
 )
 def main(
     parts: tuple[str, ...],
@@ -61,11 +61,11 @@ def main(
 ) -> None:
     """Times whole jobs (speed), each feature (interfaces) and the plugin (qgis). A miss gives status 1.
 
-    On request, `scale` measures how time and memory grow, `quality` scores each model beside float32, and
-    `smolvlm` scores that.
+    On request, `scale` measures how time and memory grow, `truth` scores each model on three sets of tiles,
+    `quality` puts them beside float32, and `smolvlm` scores that.
     """
     parts = parts or PARTS[:3]
-    if {"quality", "smolvlm"} & {*parts} and not (shared / "data").is_dir():
+    if {"truth", "quality", "smolvlm"} & {*parts} and not (shared / "data").is_dir():
         raise click.UsageError(f"{shared} has no folder data. Name the one that has with --shared.")
     if "smolvlm" in parts and not peer_python:
         raise click.UsageError("smolvlm needs --peer-python.")
@@ -97,6 +97,8 @@ def main(
             measure_drawing(report, layer_of(raster))
         if "scale" in parts:
             measure_scale(report, folder, picture, tiles, files, device)
+        if "truth" in parts:
+            measure_truth(report, shared, folder)
         if "quality" in parts:
             measure_quality(report, shared, folder, peer_python)
         if "smolvlm" in parts and peer_python:
