@@ -31,6 +31,7 @@ from rs_caption.models.decoding.planner import MOST_NAMED
 from rs_caption.models.decoding.pointer import SLOT_SIZE
 from rs_caption.models.encoders import StoredEncoder
 from rs_caption.models.encoders.siglip2 import WIDTH, Siglip2, TextTower
+from rs_caption.models.nn import Standardiser
 from rs_caption.models.nn.distilled import DistilledTagger
 from rs_caption.models.nn.tagger import RegionHead, Tagger
 from rs_caption.training.export import weightless
@@ -57,7 +58,8 @@ class Recipe:
 
     def __init__(self, examples: Sequence[Example], work: Path, output: Path) -> None:
         self.examples, self.work, self.output = examples, work, output
-        self.stages = Checkpoints(work, 0, THINGS, [(e.maker.args, e.split, e.label) for e in examples])
+        labels = [(example.maker.args, example.split, example.label) for example in examples]
+        self.stages = Checkpoints(work, 0, THINGS, labels, ENCODER.digest)
         self.features = FeatureCache([example.maker for example in examples], ENCODER, work)
         self._decoder, self._words = sentences.train_decoder(
             Checkpoints(work, 0).begin("decoder", _composed())
@@ -81,9 +83,9 @@ class Recipe:
         with torch.no_grad():
             batches = torch.arange(len(self.examples)).split(128)
             raw = torch.cat([tagger.features(*self.features.tensors(rows.tolist())) for rows in batches])
-        tagger.standard.mean, tagger.standard.spread = raw.mean(0), raw.std(0)
+        tagger.standard = Standardiser.of(raw)
         features = tagger.standard(raw)
-        text_weights = text_weights_of(prompts, features, raw.std(0))
+        text_weights = text_weights_of(prompts, features, tagger.standard.spread)
         weights, biases, tagger.by_region, unseen = self._cross_fit(features, text_weights, targets, priors)
         rows = [row for row, example in enumerate(self.examples) if example.view in (View.PLAIN, View.DRAWN)]
         tagger.texts.weight.data = text_weights[0, :WIDTH].T.contiguous()

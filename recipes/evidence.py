@@ -11,6 +11,7 @@ from recipes.attributes import Targets
 from recipes.examples import SPREADING, Example, View
 from recipes.labels import LEXICON
 from rs_caption.datasets.splits import TRAIN
+from rs_caption.models.nn import Standardiser
 from rs_caption.training.features import FeatureCache
 from rs_caption.training.loop import Schedule, fit
 
@@ -26,15 +27,14 @@ def train_evidence(
     """It starts from the prompts, and works on standardised regions until it is done."""
     rows = torch.tensor([row for row, e in enumerate(examples) if e.split == TRAIN and e.view != View.NOISY])
     sample = features.tensors(rows[::40].tolist())[0].flatten(0, 1)
-    mean, spread = sample.mean(0), sample.std(0)
-    head = nn.Linear(len(mean), len(prompts))
+    standard, head = Standardiser.of(sample), nn.Linear(sample.shape[1], len(prompts))
     head.weight.data, head.bias.data = (
-        1.2 * prompts * spread / (sample @ prompts.T).std(0)[:, None],
+        1.2 * prompts * standard.spread / (sample @ prompts.T).std(0)[:, None],
         torch.full_like(head.bias, -5),
     )
 
     def loss_of(batch: Tensor) -> Tensor:
-        evidence = head((features.tensors(batch.tolist())[0] - mean) / spread)
+        evidence = head(standard(features.tensors(batch.tolist())[0]))
         wanted, weights = (part[batch, 0] for part in targets)
         peak = evidence.topk(3, 1).values.mean(1)
         loss = functional.binary_cross_entropy_with_logits(
@@ -50,8 +50,7 @@ def train_evidence(
         return loss / len(batch)
 
     fit(head, loss_of, lambda: rows, SCHEDULE, checkpoint)
-    head.weight.data /= spread
-    head.bias.data -= head.weight.data @ mean
+    standard.fold_into(head)
     return head
 
 

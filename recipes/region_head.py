@@ -15,6 +15,7 @@ from recipes.attributes import Targets
 from recipes.examples import Example, View
 from rs_caption.models.backends import VERDICTS
 from rs_caption.models.encoders.siglip2 import Siglip2
+from rs_caption.models.nn import Standardiser
 from rs_caption.models.nn.tagger import RegionHead
 from rs_caption.training.features import FeatureCache
 from rs_caption.training.loop import Schedule, fit
@@ -31,7 +32,7 @@ class _Trainee(nn.Module):
 
     def __init__(self, sample: Tensor, prevalence: Tensor) -> None:
         super().__init__()
-        self._spread, self._mean = torch.std_mean(sample, (0, 1))
+        self.standard = Standardiser.of(sample)
         self.head = RegionHead(Siglip2(), prevalence.shape[1])
         self.norm = nn.BatchNorm1d(self.head.verdicts.in_features)
         self.head.verdicts.weight.data /= 10
@@ -39,7 +40,7 @@ class _Trainee(nn.Module):
 
     def forward(self, regions: Tensor, features: Tensor) -> Tensor:
         kept = functional.dropout(torch.ones_like(regions[:, :1]), REGION_DROPOUT)
-        local = self.head.region((regions - self._mean) * (kept / self._spread))
+        local = self.head.region(self.standard(regions).mul_(kept))
         context = self.head.context(functional.dropout(features[:, : Siglip2.summary_size], CONTEXT_DROPOUT))
         pooled = self.norm(self.head.pooled(local, _CONTEXT_GAIN * context - _SPARSITY))
         return self.head.verdicts(functional.dropout(pooled, POOLED_DROPOUT)).unflatten(1, (VERDICTS, -1))
@@ -48,8 +49,8 @@ class _Trainee(nn.Module):
     def folded(self) -> RegionHead:
         """With all that is fixed after training moved into its three layers."""
         head, norm = deepcopy(self.head), self.norm.state_dict()
-        head.region.weight.div_(self._spread)
-        head.region.bias.sub_(head.region.weight @ self._mean + _SPARSITY)
+        self.standard.fold_into(head.region)
+        head.region.bias.sub_(_SPARSITY)
         head.context.weight.mul_(_CONTEXT_GAIN)
         gains = norm["weight"] / (norm["running_var"] + self.norm.eps).sqrt()
         head.verdicts.bias.add_(head.verdicts.weight @ (norm["bias"] - gains * norm["running_mean"]))

@@ -81,7 +81,7 @@ def _embeddings(features: FeatureCache, rows: Sequence[int]) -> Floats:
 
 
 def _cached_encoder(work: Path) -> Encode:
-    path, tower = work / f"texts-{TOWERS.sha256[:16]}.sqlite", cache(TextTower)
+    path, tower = work / f"texts-{TOWERS.path.stem}.sqlite", cache(TextTower)
 
     def encode(texts: Sequence[str]) -> Floats:
         with closing(open_store(path, "vectors (text TEXT PRIMARY KEY, vector BLOB)")) as store:

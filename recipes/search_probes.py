@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits
+from torch.nn.functional import binary_cross_entropy_with_logits, pad
 
 from recipes.attributes import minimise
 from recipes.calibration import logistic
@@ -31,8 +31,10 @@ log = logging.getLogger(__name__)
 Flags = NDArray[np.bool_]
 Colours = dict[int, list[tuple[set[str], Floats]]]
 
-PROBE_SPREAD, OFFSET_SPREAD, COLOUR_SPREAD = 9.0, 1.5, 4.0
+PROBE_SPREAD, OFFSET_SPREAD, COLOUR_SPREAD = 7.0, 1.5, 4.0
 """How far a probe's weights and its offset are expected to lie from those that its texts give."""
+WHITENING = 0.2
+"""A probe's spread falls as this power of an axis's variance, since wide axes tell sensors apart."""
 LEAST_PREVALENCE = 0.02
 """People search where a thing may well be, so it is taken to be no rarer than this."""
 FOLDS = 3
@@ -111,8 +113,10 @@ def _probes(chips: Chips, start: Floats, mean_image: Floats) -> Floats:
         torch.tensor(array, dtype=torch.float32)
         for array in (chips.embeddings - mean_image, chips.labels, weights, _values(start, chips))
     )
-    spread = torch.tensor([PROBE_SPREAD] * x.shape[1] + [OFFSET_SPREAD])[:, None]
-    curvature = torch.tensor([0.002] * x.shape[1] + [0.5])[:, None] * (w * y).sum(0)
+    variances, axes = torch.linalg.eigh(x.T.cov())
+    x, spreads = x @ axes, PROBE_SPREAD * (variances / variances.mean() + 0.05) ** -WHITENING
+    spread = pad(spreads, (0, 1), value=OFFSET_SPREAD)[:, None]
+    curvature = pad(2 * variances, (0, 1), value=0.5)[:, None] * (w * y).sum(0)
     step = (spread**-2 + curvature).rsqrt()  # so that rare and common things converge together
     free = torch.zeros_like(step, requires_grad=True)
 
@@ -124,9 +128,9 @@ def _probes(chips: Chips, start: Floats, mean_image: Floats) -> Floats:
         return misfit + (change / spread).square().sum() / 2
 
     minimise(loss, [free], 45)
-    change = (free * step).detach().numpy().T
-    change[:, -1] -= change[:, :-1] @ mean_image
-    return (start + change).astype(np.float32)
+    change = (free * step).detach()
+    lines = (axes @ change[:-1]).T.numpy()
+    return (start + np.column_stack([lines, change[-1].numpy() - lines @ mean_image])).astype(np.float32)
 
 
 def _values(lines: Floats, chips: Chips) -> Floats:

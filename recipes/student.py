@@ -149,7 +149,6 @@ def _regridded(regions: Tensor, like: Tensor) -> Tensor:
 
 
 def _standardiser(sample: Tensor) -> Standardiser:
-    standard = Standardiser(sample.shape[-1])
-    spread, standard.mean = torch.std_mean(sample.flatten(0, -2), 0)
-    standard.spread = spread + 0.1 * spread.median()
+    standard = Standardiser.of(sample)
+    standard.spread += 0.1 * standard.spread.median()
     return standard

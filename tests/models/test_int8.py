@@ -1,3 +1,4 @@
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +20,7 @@ BRIGHTEST = np.iinfo(np.uint8).max
 
 @pytest.mark.parametrize("encoder", [Siglip2(), Backbone(), Distilled(), "text tower"])
 def test_no_pair_of_products_can_overflow_16_bits(encoder):
-    """Without VNNI, two products of a uint8 activation and an int8 weight are added with saturation."""
+    """Without VNNI, the products of two neighbouring inputs and their weights are added with saturation."""
     is_text = encoder == "text tower"
     weights = stored_tower("text") if is_text else encoder.weights({})
     nodes = onnx.load_from_string(TEXT_GRAPH.read_bytes() if is_text else encoder.graph()).graph.node
@@ -29,18 +30,34 @@ def test_no_pair_of_products_can_overflow_16_bits(encoder):
     for node in integer:
         matrix = weights[node.input[1]]
         assert matrix.dtype == np.int8
-        assert 2 * BRIGHTEST * np.abs(matrix.astype(int)).max() <= np.iinfo(np.int16).max
+        for of_one_sign in (matrix.clip(0), matrix.clip(max=0)):
+            pairs = of_one_sign[::2].astype(int) + of_one_sign[1::2]
+            assert BRIGHTEST * np.abs(pairs).max() <= np.iinfo(np.int16).max
 
 
-@pytest.mark.parametrize("sign", [1, -1])
-def test_this_cpu_multiplies_the_largest_activations_by_the_largest_weights_exactly(sign):
-    size, builder = 64, GraphBuilder()
-    weights = quantised_matrix("layer.weight", np.full((size, size), sign, np.float32))
-    weights["layer.bias"] = np.zeros(size, np.float32)
-    given = helper.make_tensor_value_info("ones", TensorProto.FLOAT, [8, size])
+@pytest.mark.parametrize("rows", [1, 8])
+@pytest.mark.parametrize("by_pairs", [False, True])
+def test_this_cpu_multiplies_the_largest_activations_by_the_largest_weights_exactly(by_pairs, rows):
+    """The columns have every pattern of four weights, so any other way to pair them would overflow."""
+    patterns = np.array(list(product([-1, 0, 1], repeat=4)), np.float32)
+    matrix, builder = np.tile(patterns.T, (16, 1)), GraphBuilder()
+    weights = quantised_matrix("layer.weight", matrix, by_pairs=by_pairs)
+    weights["layer.bias"] = np.zeros(len(patterns), np.float32)
+    given = helper.make_tensor_value_info("ones", TensorProto.FLOAT, [rows, len(matrix)])
     graph = builder.finished(given, {"sums": builder.int8_linear("ones", "layer")}, weights)
-    (sums,) = Graph(graph, weights)(np.ones((8, size), np.float32))
-    np.testing.assert_allclose(sums, sign * size, rtol=1e-5)
+    (sums,) = Graph(graph, weights)(np.ones((rows, len(matrix)), np.float32))
+    np.testing.assert_allclose(sums[0], weights["layer.weight"].sum(0) * weights["layer.scale"], rtol=1e-5)
+
+
+def test_rounding_by_pairs_at_least_halves_the_squared_error():
+    matrix = np.random.default_rng(0).standard_t(5, (768, 256)).astype(np.float32)
+    plain, by_pairs = (
+        np.square(
+            np.multiply(*quantised_matrix("layer.weight", matrix, by_pairs=way).values()) - matrix
+        ).sum()
+        for way in (False, True)
+    )
+    assert by_pairs < plain / 2
 
 
 @pytest.mark.parametrize("name", [path.name for path in FOLDER.glob("*.onnx")])

@@ -21,9 +21,6 @@ from rs_caption.models.session import Graph, Weights
 
 ENCODER_GRAPH, ENCODER_WEIGHTS = "encoder.onnx", "encoder.safetensors"
 
-# Seven bits, because CPUs without VNNI add pairs of products in 16 bits and would overflow with eight.
-_WEIGHT_LIMIT = 63
-
 _kinds: dict[str, type["Encoder"]] = {}
 
 
@@ -75,9 +72,17 @@ class Encoder(ABC):
         return type(self).__module__.rpartition(".")[2]
 
 
-def quantised_matrix(name: str, matrix: NDArray[np.float32]) -> Weights:
-    """An (inputs, outputs) matrix as int8, with one scale an output."""
-    scale = np.maximum(np.abs(matrix).max(0), np.float32(1e-12)) / _WEIGHT_LIMIT
+def quantised_matrix(name: str, matrix: NDArray[np.float32], *, by_pairs: bool = False) -> Weights:
+    """An (inputs, outputs) matrix as int8, with one scale an output.
+
+    CPUs without VNNI add the products of two neighbouring inputs in 16 bits, so those two weights must not
+    sum to more than 128. `by_pairs` uses all that room, and leaves a third of the squared error. Otherwise
+    each keeps to half of it, as DINOv2's did when the heads in users' folders learnt from them.
+    """
+    largest, limit = np.abs(matrix).max(0), 63
+    if by_pairs:
+        largest, limit = np.maximum(largest, np.abs(matrix[::2] + matrix[1::2]).max(0)), 127
+    scale = np.maximum(largest, np.float32(1e-12)) / limit
     return {name: np.round(matrix / scale).astype(np.int8), name.replace(".weight", ".scale"): scale}
 
 

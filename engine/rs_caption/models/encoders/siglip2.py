@@ -12,6 +12,7 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from rs_caption.models.encoders import Encoder, quantised_matrix
+from rs_caption.models.encoders.compression import Fitted, denoised, prune, smooth
 from rs_caption.models.hub import Pretrained, damaged, fetch
 from rs_caption.models.session import Graph, Weights
 
@@ -26,19 +27,18 @@ Only a host may host again. The others come in order of cost, which a grey level
 """
 TAPS = (6, 9)
 """The blocks whose mean token joins the global embedding, for texture."""
-SMOOTHED = {"norm1": "qkv", "qkv": "proj", "norm2": "fc1"}
-"""Each layer whose last outputs are smoothed, and the layer that takes them."""
-TEXT_GRAPH, SMOOTHING = map(Path(__file__).with_name, ("siglip2-text.onnx", "siglip2-smoothing.safetensors"))
+TEXT_GRAPH = Path(__file__).with_name("siglip2-text.onnx")
+COMPRESSION = Path(__file__).with_name("siglip2-compression.safetensors")
 
 _LAYERS = {"layer_norm1": "norm1", "self_attn.out_proj": "proj", "layer_norm2": "norm2"}
 _LAYERS |= {"mlp.fc1": "fc1", "mlp.fc2": "fc2"}
 _ROWS_AT_ONCE = 8000
 
 
-def _convert(source: Path, target: Path) -> None:
+def convert(source: Path, target: Path) -> None:
     with safetensors.safe_open(source, "np") as published:
         towers = {
-            "image": image_tower(published.get_tensor, safetensors.numpy.load_file(SMOOTHING)),
+            "image": image_tower(published.get_tensor, safetensors.numpy.load_file(COMPRESSION)),
             "text": text_tower(published.get_tensor),
         }
         table = published.get_slice("text_model.embeddings.token_embedding.weight")
@@ -59,8 +59,8 @@ TOWERS = Pretrained(
     *_REPO,
     "model.safetensors",
     "612923381c76ec5a9bed335d1c48827e3f2e506ac31b044b63b2031fadee6a0b",  # pragma: allowlist secret
-    "siglip2-int8.safetensors",
-    _convert,
+    "siglip2-pruned.safetensors",
+    convert,
 )
 TOKENIZER = Pretrained(
     *_REPO,
@@ -113,18 +113,19 @@ class TextTower:
         return vectors
 
 
-def image_tower(published: Published, smoothing: Mapping[str, NDArray[np.float16]]) -> Weights:
-    """Matrices are (inputs, outputs)."""
+def image_tower(published: Published, fitted: Fitted) -> Weights:
+    """Matrices are (inputs, outputs). With nothing `fitted`, the tower is only rounded."""
 
     def get(name: str) -> Floats:
         return published(f"vision_model.{name}")
 
     query, key, value = np.split(get("head.attention.in_proj_weight"), 3)
     query_bias, _, value_bias = np.split(get("head.attention.in_proj_bias"), 3)  # a softmax cancels the key's
+    patch = get("embeddings.patch_embedding.weight").transpose(2, 3, 1, 0).reshape(-1, WIDTH)
     weights: Weights = {
-        "patch.weight": get("embeddings.patch_embedding.weight").transpose(2, 3, 1, 0).reshape(-1, WIDTH),
+        "patch.weight": denoised(patch, fitted["patch.gains"]) if fitted else patch,
         "positions": get("embeddings.position_embedding.weight") + get("embeddings.patch_embedding.bias"),
-        **_blocks(get, smoothing),
+        **_blocks(get, fitted),
         **_layer(get, "post_layernorm", "norm"),
         "pool.probe": get("head.probe")[0],
         "pool.query.weight": query.T,
@@ -147,11 +148,7 @@ def text_tower(published: Published) -> Weights:
     return {"positions": get("embeddings.position_embedding.weight"), **_blocks(get, {}), **ends}
 
 
-def _blocks(get: Published, smoothing: Mapping[str, NDArray[np.float16]]) -> Weights:
-    """A few channels of each input are far larger than the rest, and would take all of int8's range.
-
-    Each is divided by its `smoothing` where it is made, and multiplied where it is used (Xiao et al., 2023).
-    """
+def _blocks(get: Published, fitted: Fitted) -> Weights:
     weights: Weights = {}
     for index in range(BLOCKS):
         theirs, ours = f"encoder.layers.{index}.", f"blocks.{index}."
@@ -159,11 +156,9 @@ def _blocks(get: Published, smoothing: Mapping[str, NDArray[np.float16]]) -> Wei
         block = {name: np.hstack([part[name] for part in parts]) for name in parts[0]}
         for their_layer, layer in _LAYERS.items():
             block |= _layer(get, theirs + their_layer, layer)
-        for maker, user in SMOOTHED.items() if smoothing else ():
-            factors = smoothing[ours + user].astype(np.float32)
-            block[f"{user}.weight"] *= factors[:, None]
-            for part in ("weight", "bias"):
-                block[f"{maker}.{part}"][..., -WIDTH:] /= factors
+        if own := {name.removeprefix(ours): fitted[name] for name in fitted if name.startswith(ours)}:
+            prune(block, own)
+            smooth(block, own)
         weights |= _int8({ours + name: array for name, array in block.items()})
     return weights
 
@@ -175,7 +170,7 @@ def _layer(get: Published, theirs: str, ours: str) -> dict[str, Floats]:
 def _int8(weights: Mapping[str, Floats]) -> Weights:
     rounded: Weights = {}
     for name, array in weights.items():
-        rounded |= quantised_matrix(name, array) if array.ndim == 2 else {name: array}
+        rounded |= quantised_matrix(name, array, by_pairs=True) if array.ndim == 2 else {name: array}
     return rounded
 
 

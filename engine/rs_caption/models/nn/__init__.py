@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from importlib import import_module
 from importlib.util import find_spec
+from typing import Self
 
 import torch
 from torch import Tensor, nn
@@ -41,6 +42,18 @@ class Standardiser(nn.Module):
         super().__init__()
         self.register_buffer("mean", torch.zeros(size))
         self.register_buffer("spread", torch.ones(size))
+
+    @classmethod
+    def of(cls, sample: Tensor) -> Self:
+        """The features are along the sample's last axis."""
+        standardiser = cls(sample.shape[-1])
+        standardiser.spread, standardiser.mean = torch.std_mean(sample.flatten(0, -2), 0)
+        return standardiser
+
+    def fold_into(self, layer: nn.Linear) -> None:
+        """The layer took standard features, and will take raw ones."""
+        layer.weight.data /= self.spread
+        layer.bias.data -= layer.weight.data @ self.mean
 
     def forward(self, features: Tensor) -> Tensor:
         return (features - self.mean) / self.spread
