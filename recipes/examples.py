@@ -94,6 +94,8 @@ def gather_examples(crops: Sequence[LabelledCrop]) -> list[Example]:
             examples.append(example(partial(views.dim, one.crop), View.DEGRADED))
         if one.resolution_m < FINEST_COARSE_M and (is_scarce or lot % 4 == 1):
             examples.append(example(partial(views.softened, one.crop), View.DEGRADED))
+        if is_scarce or lot // 96 % 2 == 0:
+            examples.append(example(partial(views.mishandled, one.crop), View.DEGRADED))
         if (
             one.split == TRAIN
             and one.label.main

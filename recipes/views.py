@@ -76,6 +76,57 @@ def softened(crop: Crop) -> Pixels:
     return _from_few(turned(crop, rng), round(rng.uniform(90, 140)), rng)
 
 
+def mishandled(crop: Crop) -> Pixels:
+    """As the default settings of other programs leave imagery. Some chips have two such faults."""
+    rng = np.random.default_rng([crop.seed, 3])
+    chip = turned(crop, rng)
+    faults, shares = zip(*_FAULTS.items(), strict=True)
+    for index in sorted(rng.choice(len(faults), rng.choice([1, 1, 2]), replace=False, p=shares)):
+        chip = faults[index](chip, rng)
+    return prepared(chip, SIZE)
+
+
+def _stretched(chip: Pixels, rng: np.random.Generator) -> Pixels:
+    """Each band by itself, which shifts the colours and clips both ends."""
+    low, high = np.percentile(chip, [rng.uniform(0.5, 6), rng.uniform(88, 99.5)], (0, 1))
+    gains = np.minimum(255 / (high - low + 1), rng.uniform(1.8, 4))
+    return to_chip((chip - (low + high) / 2) * gains + rng.uniform(100, 150))
+
+
+def _overexposed(chip: Pixels, rng: np.random.Generator) -> Pixels:
+    return to_chip(chip * min(rng.uniform(1.3, 2), 225 / (chip.mean() + 1)))
+
+
+def _paletted(chip: Pixels, rng: np.random.Generator) -> Pixels:
+    return np.asarray(Image.fromarray(chip).quantize(int(rng.integers(24, 100))).convert("RGB"))
+
+
+def _compressed(chip: Pixels, rng: np.random.Generator) -> Pixels:
+    """JPEG's blocks are enlarged with the imagery."""
+    few = Image.fromarray(resized(chip, int(rng.integers(100, 190))))
+    return resized(np.asarray(_through_jpeg(few, int(rng.integers(45, 85)))), SIZE)
+
+
+def _blocky(chip: Pixels, rng: np.random.Generator) -> Pixels:
+    """Warped to a finer grid by nearest neighbour."""
+    few, side = Image.fromarray(resized(chip, int(rng.integers(64, 190)))), int(rng.integers(SIZE, 2 * SIZE))
+    return resized(np.asarray(few.resize((side, side), Image.Resampling.NEAREST)), SIZE)
+
+
+def _jagged(chip: Pixels, rng: np.random.Generator) -> Pixels:
+    return _tilted(chip, rng.uniform(-12, 12), Image.Resampling.NEAREST)
+
+
+_FAULTS = {
+    _stretched: 0.25,
+    _overexposed: 0.1,
+    _paletted: 0.08,
+    _compressed: 0.17,
+    _blocky: 0.32,
+    _jagged: 0.08,
+}
+
+
 def enlarged(crop: Crop, zoom: float) -> Pixels:
     """From few pixels, as a narrow feature's chips are. `zoom` takes the middle alone."""
     rng = np.random.default_rng(crop.seed)
@@ -101,9 +152,13 @@ def photographed(canvas: Canvas, rng: np.random.Generator, *, recolour: bool = T
     grain = rng.normal(0, rng.uniform(0, 4) * rng.random(), (SIZE, SIZE, 1))
     image = Image.fromarray(to_chip(np.asarray(image) + grain))
     if rng.random() < 0.4:
-        image.save(compressed := BytesIO(), "JPEG", quality=int(rng.integers(45, 92)))
-        image = Image.open(compressed)
+        image = _through_jpeg(image, int(rng.integers(45, 92)))
     return np.asarray(image)
+
+
+def _through_jpeg(image: Image.Image, quality: int) -> Image.Image:
+    image.save(compressed := BytesIO(), "JPEG", quality=quality)
+    return Image.open(compressed)
 
 
 def to_chip(canvas: Canvas) -> Pixels:
@@ -122,8 +177,8 @@ def _recoloured(canvas: Canvas, rng: np.random.Generator) -> Canvas:
     return canvas * (1 - haze) + haze * rng.uniform(170, 230)
 
 
-def _tilted(chip: Pixels, degrees: float) -> Pixels:
+def _tilted(chip: Pixels, degrees: float, resampling: Image.Resampling = Image.Resampling.BICUBIC) -> Pixels:
     margin = SIZE // 4
     mirrored = np.pad(chip, ((margin, margin), (margin, margin), (0, 0)), "reflect")
-    tilted = Image.fromarray(mirrored).rotate(degrees, Image.Resampling.BICUBIC)
+    tilted = Image.fromarray(mirrored).rotate(degrees, resampling)
     return np.asarray(tilted)[margin:-margin, margin:-margin]
