@@ -58,7 +58,7 @@ class Report:
         self.all_met = True
 
     def figure(self, name: str, value: object) -> None:
-        click.echo(f"{name:<44}{value}")
+        click.echo(f"{name:<43} {value}")
 
     def skipped(self, name: str, reason: str) -> None:
         self.figure(name, f"not measured: {reason}")
