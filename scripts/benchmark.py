@@ -18,6 +18,7 @@ from benchmarks.interfaces import (
     measure_learning,
 )
 from benchmarks.measuring import Report, layer_of, run_job
+from benchmarks.new_words import measure_new_words
 from benchmarks.quality import measure_quality, measure_smolvlm, measure_truth
 from benchmarks.rasters import load_picture, write_raster
 from benchmarks.scale import measure_scale
@@ -28,7 +29,7 @@ from rs_caption.models.captioner import load_captioner
 from rs_caption.models.devices import usable_cores
 
 ROOT = Path(__file__).resolve().parent.parent
-PARTS = ("speed", "interfaces", "qgis", "scale", "truth", "quality", "smolvlm")
+PARTS = ("speed", "interfaces", "qgis", "scale", "truth", "quality", "smolvlm", "words")
 
 
 @click.command(context_settings={"show_default": True, "help_option_names": ["-h", "--help"]})
@@ -47,7 +48,7 @@ PARTS = ("speed", "interfaces", "qgis", "scale", "truth", "quality", "smolvlm")
     "--shared",
     type=click.Path(file_okay=False, path_type=Path),
     default=ROOT.parent / "shared",
-    help="Holds the folders data and tools, for truth, quality and smolvlm.",
+    help="Holds the folders data and tools, for truth, quality, smolvlm and words.",
 )
 def main(
     parts: tuple[str, ...],
@@ -62,10 +63,10 @@ def main(
     """Times whole jobs (speed), each feature (interfaces) and the plugin (qgis). A miss gives status 1.
 
     On request, `scale` measures how time and memory grow, `truth` scores each model on three sets of tiles,
-    `quality` puts them beside float32, and `smolvlm` scores that.
+    `quality` puts them beside float32, `smolvlm` scores that peer, and `words` teaches new words.
     """
     parts = parts or PARTS[:3]
-    if {"truth", "quality", "smolvlm"} & {*parts} and not (shared / "data").is_dir():
+    if {"truth", "quality", "smolvlm", "words"} & {*parts} and not (shared / "data").is_dir():
         raise click.UsageError(f"{shared} has no folder data. Name the one that has with --shared.")
     if "smolvlm" in parts and not peer_python:
         raise click.UsageError("smolvlm needs --peer-python.")
@@ -103,6 +104,8 @@ def main(
             measure_quality(report, shared, folder, peer_python)
         if "smolvlm" in parts and peer_python:
             measure_smolvlm(report, shared, folder, peer_python)
+        if "words" in parts:
+            measure_new_words(report, shared, folder)
     sys.exit(0 if report.all_met else 1)
 
 

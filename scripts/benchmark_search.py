@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 
 import click
 from benchmarks.measuring import Report
+from benchmarks.search_locating import measure_locating
 from benchmarks.search_recall import caption_images, measure_recall
 from benchmarks.search_scale import measure_search_scale
 
@@ -33,6 +34,13 @@ def recall(data: Path, split: str, layer: Path | None, model: str) -> None:
             caption_images(images, model, layer)
         measure_recall(report, images, layer)
     sys.exit(0 if report.all_met else 1)
+
+
+@main.command()
+@click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
+def locate(data: Path) -> None:
+    """How often --locate lands on the object. DATA has NWPU VHR-10's positive_image_set and ground_truth."""
+    measure_locating(Report(), data)
 
 
 @main.command()

@@ -23,6 +23,7 @@ from rs_caption.pipeline.request import Request
 from rs_caption.raster.canvas import Chip
 from rs_caption.raster.chips import read_chips
 
+SETS = ("truth", "sites", "world")
 _SMOLVLM_TILES = slice(None, None, 3)  # it is slow
 _NOISE_DRAWS = 3
 
@@ -69,7 +70,7 @@ class Labelled:
 
 def measure_truth(report: Report, shared: Path, folder: Path) -> None:
     """The model card's figures."""
-    sets = {name: Labelled(shared, folder, name) for name in ("truth", "sites", "world")}
+    sets = {name: Labelled(shared, folder, name) for name in SETS}
     for model, name in product(("default", "fast"), sets):
         _show(report, f"{model} on {name}", sets[name].score_model(model, f"{model}-truth"))
     chips = [chip for labelled in sets.values() for chip in labelled.chips()]
