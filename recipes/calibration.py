@@ -15,7 +15,7 @@ from recipes.examples import RENDERINGS, Example
 from recipes.labels import LEXICON, THINGS
 from rs_caption.models.decoding.generator import signals
 from rs_caption.models.decoding.planner import SAYABLE, Planner
-from rs_caption.models.taxonomy import Attribute
+from rs_caption.models.taxonomy import Attribute, Grammar
 
 PRECISION = 0.8
 UNSEEN_FINDS = 10.0
@@ -54,6 +54,8 @@ def calibrate(logits: Tensor, examples: Sequence[Example], teacher: Sequence[Att
         shifts[:2, index] = shift or 0
         found, false_alarms = (int((there[is_said] == value).sum()) for value in (1, 0))
         real, fails = int((there == 1).sum()), shift is None or (false_alarms > 0 and not found)
+        # No real crop is labelled blank. Without that word, an empty chip would be given some kind of ground.
+        fails &= thing.grammar != Grammar.BLANK
         # A student is checked on few crops, so its failure counts only if they show the thing.
         is_withheld = teacher[index].withheld or (fails and real > 0) if teacher else thing.withheld or fails
         attributes.append(replace(thing.attribute(), withheld=is_withheld))
