@@ -5,6 +5,7 @@ from __future__ import annotations
 import heapq
 import itertools
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -31,7 +32,9 @@ class Change:
         return len(engine.call("corrections.correct_rows", arguments, feedback, None, math.inf)["earlier"])
 
 
-def correct_rows(file: Path, tile_ids: list[str], text: str, engine: Engine, feedback: QgsFeedback) -> Change:
+def correct_rows(
+    file: Path, tile_ids: Iterable[str], text: str, engine: Engine, feedback: QgsFeedback
+) -> Change:
     texts = dict.fromkeys(tile_ids, text)
     reply = engine.call(
         "corrections.correct_rows", {"layer": str(file), "texts": texts}, feedback, None, math.inf

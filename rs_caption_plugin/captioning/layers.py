@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from qgis.core import (
@@ -14,6 +14,7 @@ from qgis.core import (
     QgsProject,
     QgsProviderRegistry,
     QgsVectorLayer,
+    QgsVectorLayerFeatureSource,
 )
 
 from .labels import label_with_sentences
@@ -34,10 +35,17 @@ def tiles_named(layer: QgsVectorLayer, tile_ids: Sequence[str]) -> list[QgsFeatu
     return list(layer.getFeatures(request)) if tile_ids else []
 
 
-def selected_tile_ids(layer: QgsVectorLayer) -> list[str]:
+def selected_tile_ids(layer: QgsVectorLayer) -> Iterator[str]:
+    """Of the selection as it is now. They are read on the thread that iterates, as there may be many."""
     request = QgsFeatureRequest().setSubsetOfAttributes(["tile_id"], layer.fields())
     request.setFlags(request.flags() | QgsFeatureRequest.Flag.NoGeometry)
-    return [name for tile in layer.getSelectedFeatures(request) if (name := text_of(tile, "tile_id"))]
+    request.setFilterFids(layer.selectedFeatureIds())
+    rows = QgsVectorLayerFeatureSource(layer)
+
+    def read() -> Iterator[str]:
+        yield from filter(None, (text_of(tile, "tile_id") for tile in rows.getFeatures(request)))
+
+    return read()
 
 
 def stored_at(layer: QgsVectorLayer) -> tuple[Path, str | None] | None:

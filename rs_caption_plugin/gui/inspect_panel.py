@@ -272,7 +272,7 @@ class InspectPanel(Panel):
             self.status.setText(tr("Select tiles in a caption layer first."))
             return
         tile_ids = selected_tile_ids(layer)
-        question = tr("The correction for {tiles}:").format(tiles=count_tiles(len(tile_ids)))
+        question = tr("The correction for {tiles}:").format(tiles=count_tiles(layer.selectedFeatureCount()))
         offered = self.card.correction.text() if self._shown else ""
         text, agreed = QInputDialog.getText(self, TITLE, question, QLineEdit.EchoMode.Normal, offered)
         if agreed:

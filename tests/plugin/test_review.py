@@ -90,6 +90,7 @@ def test_one_correction_goes_to_the_selected_tiles_and_undo_spares_later_work(do
     layer.selectByIds([1, 2, 3])
     monkeypatch.setattr(QInputDialog, "getText", lambda *_: (" It's a zeppelin. ", True))
     click(dock.inspect.correct_selected)
+    layer.selectByIds([4])  # while it is saved
     assert settle(dock).endswith("Tiles: 3.")
     assert corrections(layer) == dict.fromkeys(map(name, (1, 2, 3)), "It's a zeppelin.")
 
